@@ -12,6 +12,8 @@ import { optimise } from './opt/index.js';
 export interface CompileOptions {
   /** Record stray accesses in one more buffer, laid out as `BOUNDS_REPORT`. */
   readonly debug?: boolean;
+  /** Poll a `StopFlag`, which is the very last buffer, and end early once it is raised. */
+  readonly stoppable?: boolean;
   /** Sees the program after each stage. */
   readonly onStage?: (stage: 'built' | 'optimised' | 'lowered', program: Program) => void;
 }

@@ -1,3 +1,4 @@
+import type { BackendExtensions, ForeignEntry, SubmitOptions, Work } from './backend-extensions.js';
 import type { CodeFormat, Target, Triple } from './capabilities.js';
 
 export const BACKEND_NAMES = ['cuda', 'hip', 'vulkan', 'webgpu', 'cpu'] as const;
@@ -58,6 +59,8 @@ export interface CompiledKernel {
   readonly bindings: readonly { readonly writable: boolean }[];
   /** The size of the scalar block, a multiple of 8. */
   readonly paramBytes: number;
+  /** Set for a user's own SPIR-V, PTX or HIP code object. */
+  readonly foreign?: ForeignEntry;
 }
 
 /** A kernel that a backend has taken in. Only that backend looks further inside. */
@@ -87,23 +90,23 @@ export type Command =
   | { readonly kind: 'read'; readonly from: Region; readonly to: Uint8Array };
 
 /** Whether a transfer's host array was detached after it was submitted. A backend passes over such a transfer. */
-export function hasLostItsArray(command: Command): boolean {
+export function hasLostItsArray(command: Work): boolean {
   if (command.kind === 'write') return command.from.length < command.to.bytes;
   return command.kind === 'read' && command.to.length < command.from.bytes;
 }
 
 /** One open device. Every failure is a LanewiseError, and nothing here blocks the event loop. */
-export interface Backend {
+export interface Backend extends BackendExtensions {
   readonly info: DeviceInfo;
   readonly target: Target;
   /** Memory with unspecified contents, or `OUT_OF_MEMORY`. */
   allocate(bytes: number): Allocation;
-  /** Releases the memory once all work submitted so far has finished. */
+  /** Releases the memory once all work submitted so far, to any stream, has finished. */
   free(allocation: Allocation): void;
   /** Returns at once. If the driver then refuses the code, the submissions that launch it reject. */
   load(compiled: CompiledKernel): LoadedKernel;
-  /** Runs commands in order, after all earlier submissions; each sees all that came before it. */
-  submit(commands: readonly Command[]): Promise<void>;
+  /** Runs commands in order, after all earlier submissions to the stream; each sees all that came before it. */
+  submit(commands: readonly Work[], options?: SubmitOptions): Promise<void>;
   /** Waits for submitted work, then releases everything, live allocations included. */
   close(): Promise<void>;
 }

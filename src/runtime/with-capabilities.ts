@@ -6,10 +6,16 @@ export function withCapabilities(backend: Backend, capabilities: Capabilities): 
   return {
     info: backend.info,
     target: { ...backend.target, capabilities },
+    streams: backend.streams,
+    graphs: backend.graphs,
+    timestamps: backend.timestamps,
+    unified: backend.unified,
+    pinned: backend.pinned,
+    stopFlags: backend.stopFlags,
     allocate: (bytes) => backend.allocate(bytes),
     free: (allocation) => backend.free(allocation),
     load: (compiled) => backend.load(compiled),
-    submit: (commands) => backend.submit(commands),
+    submit: (commands, options) => backend.submit(commands, options),
     close: () => backend.close(),
   };
 }

@@ -22,7 +22,7 @@ export class CudaBackend extends NativeBackend<DeviceMemory> {
   protected readonly kernels: Kernels<CudaProgram>;
   protected readonly queue: Queue<CudaBatch>;
   private readonly context: Context;
-  private readonly streams: Streams;
+  private readonly pair: Streams;
   private readonly modules: Modules;
   private freed: Promise<unknown> = Promise.resolve();
 
@@ -49,7 +49,7 @@ export class CudaBackend extends NativeBackend<DeviceMemory> {
     this.info = { ...context.gpu.info, freeMemoryBytes };
     this.target = context.gpu.target;
     this.context = context;
-    this.streams = streams;
+    this.pair = streams;
     this.modules = new Modules(context);
     this.kernels = this.modules.kernels;
     const recorder = new Recorder(context.api);
@@ -96,7 +96,7 @@ export class CudaBackend extends NativeBackend<DeviceMemory> {
     for (const { address } of this.held) this.context.onRelease((thread) => thread.cuMemFree(address));
     this.held.clear();
     // Last in, first out: nothing is destroyed while a stream that was cut short by a failure is still running.
-    for (const { handle } of this.streams.both)
+    for (const { handle } of this.pair.both)
       this.context.onRelease((thread) => thread.cuStreamSynchronize(handle));
     await this.context.release();
   }

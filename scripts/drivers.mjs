@@ -30,6 +30,9 @@ const CUDA_PARTS = [
   { tools: ['nvdisasm'], packages: ['cuda-nvdisasm', 'cuda-driver-dev_linux-64'] },
 ];
 
+// The runtime and hiprtc, which compiles for AMD GPUs without one.
+const HIP_PACKAGES = ['hip-runtime-amd=6.3'];
+
 const FOLDER = fileURLToPath(new URL('../.drivers', import.meta.url));
 const PREFIX = join(FOLDER, 'vulkan');
 const CXX_RUNTIME = join(PREFIX, 'cxx-runtime');
@@ -71,6 +74,12 @@ function setUpCudaTools() {
   if (reason) console.error(`No complete CUDA toolkit: ${reason}.`);
 }
 
+/** Installs HIP where test/support/hip-toolkit.ts looks. Only the tests that ask for it load it. */
+function setUpHip() {
+  const reason = install('the HIP runtime', join(FOLDER, 'hip'), HIP_PACKAGES);
+  if (reason) console.error(`No HIP runtime: ${reason}.`);
+}
+
 /** Writes a manifest for the Vulkan loader, whole or not at all, since a test may be reading it. */
 function writeManifest(name, manifest) {
   const path = join(FOLDER, name);
@@ -101,6 +110,7 @@ function linkCxxRuntime() {
  */
 export async function setUpDrivers() {
   setUpCudaTools();
+  setUpHip();
   const skipped = install('the software Vulkan driver', PREFIX, VULKAN_PACKAGES);
   if (skipped) return { skipped };
 

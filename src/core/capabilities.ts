@@ -18,7 +18,7 @@ export interface MatrixShape {
 
 /**
  * What a device does natively. Shared lowering supplies the rest, so switching a feature off is
- * always safe, except for `f64`, `i64` and `atomics64`: kernels that need those are refused.
+ * always safe, except for `f64` and `atomics64`: kernels that need those are refused.
  */
 export interface Capabilities {
   /** `lanes`: many threads in step, as on a GPU. `tasks`: one thread a core, with 128-bit vectors. */
@@ -31,8 +31,9 @@ export interface Capabilities {
   readonly maxGroups: Triple;
   readonly maxAllocationBytes: number;
   readonly f64: boolean;
+  /** Without them, 64-bit integers become pairs of u32 words, in registers and in memory. */
   readonly i64: boolean;
-  /** 128-bit vector values. Without them, vectors become scalars and wide loads and stores. */
+  /** 128-bit vector values. Without them, vectors become scalars and wide loads and stores. They need `i64`. */
   readonly vectors: boolean;
   /** The threads of a group run together. Without this, a group becomes loops over its threads. */
   readonly barriers: boolean;
@@ -49,6 +50,7 @@ export interface Capabilities {
   readonly halfConversion: boolean;
   /** Operations whose edge cases already match the IR's definition, and so need no guard. */
   readonly exactArithmetic: readonly ('shift' | 'convert' | 'minMax')[];
+  /** It needs `i64`. */
   readonly atomics64: boolean;
   /** Float types with an atomic add, in buffers and shared arrays alike. */
   readonly floatAtomicAdd: readonly ('f32' | 'f64')[];

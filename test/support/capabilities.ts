@@ -82,4 +82,12 @@ export const GPU_64: Capabilities = {
   matrixShapes: matrixShapes(16, 16, 16),
 };
 
+const NO_LONGS = { i64: false, atomics64: false };
+
+/** Devices on which 64-bit integers become pairs of words. The first is shaped like WebGPU. */
+export const WITHOUT_LONGS = {
+  WORDS_ONLY: { ...BARE_GPU, ...NO_LONGS, f64: false },
+  DOUBLES_ONLY: { ...GPU_32, ...NO_LONGS },
+} satisfies Record<string, Capabilities>;
+
 export const CAPABILITY_SETS = { CPU_LIKE, GPU_8, GPU_32, GPU_64, BARE_GPU, EVERYTHING_OFF };

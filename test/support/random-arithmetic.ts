@@ -25,12 +25,14 @@ const INDEXING: readonly PureOp[] = [
   'or',
   'xor',
 ];
+const MADE_BY_LOWERING: readonly PureOp[] = ['lowWord', 'highWord', 'joinWords'];
 const COMPARISONS: readonly PureOp[] = ['eq', 'ne', 'lt', 'le'];
 
 /** Every way to call an operation that has operands, on the given types. */
 export function overloadsOn(types: readonly Type[]): Overload[] {
   const overloads: Overload[] = [];
   for (const op of Object.keys(SIGNATURES) as PureOp[]) {
+    if (MADE_BY_LOWERING.includes(op)) continue;
     for (const first of types) {
       for (const result of types) {
         const operands = SIGNATURES[op](first, result) || [];

@@ -121,6 +121,16 @@ function vectorFunction({ op, args, results, immediates }: PureInstruction): Lan
   }
 }
 
+const doubleToBits = reinterpreter('f64', 'u64');
+const bitsToDouble = reinterpreter('u64', 'f64');
+
+/** These are not folded, because a literal cannot keep the bits of a NaN. */
+const DOUBLE_WORDS: Partial<Record<PureOp, PureFunction>> = {
+  lowWord: (value) => Number(BigInt.asUintN(32, doubleToBits(value) as bigint)),
+  highWord: (value) => Number((doubleToBits(value) as bigint) >> 32n),
+  joinWords: (low, high) => bitsToDouble((BigInt(high as number) << 32n) | BigInt(low as number)),
+};
+
 /** The meaning of a pure instruction that has one to three operands. */
 export function pureFunction(instruction: PureInstruction): PureFunction {
   const { op } = instruction;
@@ -129,5 +139,5 @@ export function pureFunction(instruction: PureInstruction): PureFunction {
   if (op === 'bitcast') return reinterpreter(from, to);
   if (op === 'select' && from === 'bool') return (condition, a, b) => (condition ? a : b);
   if (isVector(from) || isVector(to)) return vectorFunction(instruction) as PureFunction;
-  return arithmetic(op, from, to) as PureFunction;
+  return DOUBLE_WORDS[op] ?? (arithmetic(op, from, to) as PureFunction);
 }

@@ -1,7 +1,15 @@
-import { elementOf, maskOf, registerOf, resizeLanes, type Type, type VectorType } from './types.js';
+import {
+  elementOf,
+  maskOf,
+  registerOf,
+  resizeLanes,
+  type ScalarType,
+  type Type,
+  type VectorType,
+} from './types.js';
 
 /** How an operation's result type follows from its operands; `given` means that the caller says. */
-type ResultRule = 'first' | 'second' | 'mask' | 'lane' | 'wider' | 'given' | 'i32' | 'f32' | 'bool';
+type ResultRule = 'first' | 'second' | 'mask' | 'lane' | 'wider' | 'given' | ScalarType;
 
 /**
  * The operations without side effects. Each is defined for every input, so any may be moved or
@@ -65,6 +73,10 @@ const RESULT_RULES = {
   convert: 'given',
   /** Between scalars of one width, or between any vectors. */
   bitcast: 'given',
+  /** Made by lowering, for a device with f64 and no i64: an f64's bits as two u32s, and (low, high) as an f64. */
+  lowWord: 'u32',
+  highWord: 'u32',
+  joinWords: 'f64',
   /** From and to binary16 bits in the low half of an i32. The high half is ignored, and made 0. */
   halfToFloat: 'f32',
   floatToHalf: 'i32',

@@ -71,6 +71,10 @@ export function isInteger(type: Type | ElementType): boolean {
   return type[0] === 'i' || type[0] === 'u';
 }
 
+export function isLong(type: Type | ElementType): boolean {
+  return type === 'i64' || type === 'u64';
+}
+
 export function isNarrow(element: ElementType): boolean {
   return BITS[element] < 32;
 }

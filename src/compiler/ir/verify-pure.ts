@@ -72,6 +72,9 @@ export const SIGNATURES: Record<PureOp, Signature> = {
     ((isScalarNumber(first) && isScalarNumber(result)) || convertsLanes(first, result)) && [first],
   bitcast: (first, result) =>
     isNumeric(first) && bitsOf(first) * lanesOf(first) === bitsOf(result) * lanesOf(result) && [first],
+  lowWord: () => ['f64'],
+  highWord: () => ['f64'],
+  joinWords: () => ['u32', 'u32'],
   halfToFloat: () => ['i32'],
   floatToHalf: () => ['f32'],
   dot4: alike(3, isWord),

@@ -8,7 +8,8 @@ import { checkBounds } from './bounds.js';
 import { lowerBytePairs } from './byte-pairs.js';
 import { lowerFloatAtomics } from './float-atomics.js';
 import { addGroupBase } from './group-base.js';
-import { checkLimits } from './limits.js';
+import { checkFeatures, checkLimits } from './limits.js';
+import { lowerLongs } from './longs/index.js';
 import { lowerNarrowMemory } from './narrow-memory.js';
 import { lowerTeams } from './teams.js';
 import { lowerTiles } from './tiles/index.js';
@@ -36,6 +37,8 @@ const LOWERINGS: readonly ((program: Program, capabilities: Capabilities) => Pro
   lowerBytePairs,
   lowerVectors,
   lowerFloatAtomics,
+  checkFeatures,
+  lowerLongs,
   guardArithmetic,
 ];
 

@@ -3,7 +3,7 @@ import { bytesOf } from '../../core/dtypes.js';
 import { LanewiseError } from '../../core/errors.js';
 import { formatCount, roundUp } from '../../core/sizes.js';
 import type { Instruction, Memory, Program } from '../ir/program.js';
-import { bitsOf, type ElementType, isFloat, type Type, VECTOR_BYTES } from '../ir/types.js';
+import { bitsOf, type ElementType, isFloat, isLong, type Type, VECTOR_BYTES } from '../ir/types.js';
 import { memoriesOf, walk } from '../ir/walk.js';
 import { excerpt, type SourceSpan } from '../source-span.js';
 
@@ -12,34 +12,30 @@ function unsupported(program: Program, need: string, at?: SourceSpan): LanewiseE
   return new LanewiseError('UNSUPPORTED', at ? `${message}\n${excerpt(at)}` : message);
 }
 
-function missingType(type: Type | ElementType, capabilities: Capabilities): string | undefined {
-  if (bitsOf(type) !== 64) return undefined;
-  if (isFloat(type)) return capabilities.f64 ? undefined : 'f64';
-  return capabilities.i64 ? undefined : '64-bit integers';
-}
+const NO_F64 =
+  "f64, which this device lacks. It is never narrowed for you: use f32, or open the 'cpu' backend.";
+const NO_ATOMICS_64 =
+  "64-bit atomics, which this device lacks. Keep the atomic values in 32-bit elements, or open the 'cpu' backend.";
 
-function missingFeature(instruction: Instruction, capabilities: Capabilities): string | undefined {
+const isDouble = (type: Type | ElementType): boolean => isFloat(type) && bitsOf(type) === 64;
+
+function missingFeature(instruction: Instruction, { f64, i64, atomics64 }: Capabilities): string | undefined {
+  if (!f64 && [...instruction.results, ...instruction.args].some(({ type }) => isDouble(type))) return NO_F64;
   // A float atomic that survived lowering is one that the device has.
-  const isInteger64 = (memory: Memory): boolean => memory.element === 'i64' || memory.element === 'u64';
-  if (instruction.op === 'atomic' && isInteger64(instruction.memory) && !capabilities.atomics64) {
-    return '64-bit atomics';
-  }
-  for (const { type } of [...instruction.results, ...instruction.args]) {
-    const missing = missingType(type, capabilities);
-    if (missing) return missing;
-  }
-  return undefined;
+  const isLongAtomic = instruction.op === 'atomic' && isLong(instruction.memory.element);
+  return isLongAtomic && !(i64 && atomics64) ? NO_ATOMICS_64 : undefined;
 }
 
-function checkFeatures(program: Program, capabilities: Capabilities): void {
-  if (capabilities.f64 && capabilities.i64 && capabilities.atomics64) return;
-  const refuse = (missing: string | undefined, at?: SourceSpan): void => {
-    if (!missing) return;
-    const advice = "Use 32-bit types, or open the 'cpu' backend.";
-    throw unsupported(program, `${missing}, which this device lacks. ${advice}`, at);
-  };
-  walk(program.body, (instruction) => refuse(missingFeature(instruction, capabilities), instruction.at));
-  for (const { element } of program.buffers) refuse(missingType(element, capabilities));
+/** Refuses the types that no lowering supplies. It runs while 64-bit integers are still whole. */
+export function checkFeatures(program: Program, capabilities: Capabilities): Program {
+  if (capabilities.f64 && capabilities.i64 && capabilities.atomics64) return program;
+  walk(program.body, (instruction) => {
+    const missing = missingFeature(instruction, capabilities);
+    if (missing) throw unsupported(program, missing, instruction.at);
+  });
+  if (!capabilities.f64 && program.buffers.some(({ element }) => isDouble(element)))
+    throw unsupported(program, NO_F64);
+  return program;
 }
 
 function checkSharedMemory(program: Program, { maxSharedBytes }: Capabilities): void {
@@ -63,7 +59,7 @@ function checkSharedMemory(program: Program, { maxSharedBytes }: Capabilities): 
   );
 }
 
-/** Refuses what no lowering supplies. It sees the lowered program, so what lowering added counts. */
+/** Refuses what is too large. It sees the lowered program, so what lowering added counts. */
 export function checkLimits(program: Program, capabilities: Capabilities): void {
   if (program.threads > capabilities.maxThreads) {
     throw unsupported(
@@ -72,6 +68,5 @@ export function checkLimits(program: Program, capabilities: Capabilities): void 
         `${formatCount(capabilities.maxThreads)}. Lower its \`threads\`.`,
     );
   }
-  checkFeatures(program, capabilities);
   checkSharedMemory(program, capabilities);
 }

@@ -1,12 +1,14 @@
 import type { Instruction, Program } from '../../../src/compiler/ir/program.js';
-import { isFloat, isNarrow, isVector } from '../../../src/compiler/ir/types.js';
+import { isFloat, isLong, isNarrow, isVector } from '../../../src/compiler/ir/types.js';
 import { memoriesOf, walk } from '../../../src/compiler/ir/walk.js';
 import type { Capabilities } from '../../../src/core/capabilities.js';
 
 function isDenied(instruction: Instruction, device: Capabilities): boolean {
   const { args, results } = instruction;
   if (!device.vectors && [...args, ...results].some(({ type }) => isVector(type))) return true;
+  if (!device.i64 && [...args, ...results].some(({ type }) => isLong(type))) return true;
   for (const { space, element } of memoriesOf(instruction)) {
+    if (isLong(element) && !device.i64) return true;
     if (isNarrow(element) && !(space === 'global' ? device.narrowGlobal : device.narrowShared)) return true;
   }
   switch (instruction.op) {
@@ -53,6 +55,7 @@ export function deniedIn(program: Program, device: Capabilities): string[] {
   const denied = new Set<string>();
   if (program.checked) denied.add('checked');
   if (!device.barriers && program.threads > 1) denied.add('threads');
+  if (!device.i64 && program.buffers.some(({ element }) => isLong(element))) denied.add('buffers');
   walk(program.body, (instruction) => {
     if (isDenied(instruction, device)) denied.add(instruction.op);
   });

@@ -24,7 +24,7 @@ function increment(x: Float64Array | BigInt64Array): Sample {
 test('a missing 64-bit feature is refused with the kernel, the need and the line', () => {
   const [doubles, longs] = [increment(new Float64Array(1)), increment(new BigInt64Array(1))];
   refuses(doubles, { ...GPU_32, f64: false }, /'sample' needs f64.*app\.ts:7/s);
-  refuses(longs, { ...GPU_32, i64: false }, /needs 64-bit integers.*app\.ts:7/s);
+  refuses(longs, { ...GPU_32, i64: false }, /needs 64-bit atomics.*app\.ts:7/s);
   refuses(longs, { ...GPU_32, atomics64: false }, /needs 64-bit atomics.*app\.ts:7/s);
   refuses(doubles, { ...BARE_GPU, atomics64: false }, /needs 64-bit atomics/);
   refuses(

@@ -140,6 +140,17 @@ export function emitArithmetic(
       return convert(module, a, from, to);
     case 'bitcast':
       return reinterpret(module, a, module.scalar(from), type);
+    case 'lowWord':
+    case 'highWord': {
+      const words = module.op(Op.Bitcast, module.vector(type, 2), a);
+      return module.op(Op.CompositeExtract, type, words, op === 'lowWord' ? 0 : 1);
+    }
+    case 'joinWords':
+      return module.op(
+        Op.Bitcast,
+        type,
+        module.op(Op.CompositeConstruct, module.vector(module.word, 2), a, b),
+      );
     case 'halfToFloat':
       return halfToFloat(module, a);
     case 'floatToHalf':

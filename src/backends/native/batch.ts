@@ -6,6 +6,8 @@ export const STAGING_BYTES = 4 * MIB;
 const STAGING_ALIGNMENT = 64;
 /** Keeps the device busy while a long run of commands is still being recorded. */
 const MAX_COMMANDS = 256;
+/** A start and an end for each command. */
+export const MAX_STAMPS = 2 * MAX_COMMANDS;
 
 /** A piece of a transfer, in a batch's staging memory. */
 export interface Staged {
@@ -23,11 +25,15 @@ export abstract class Batch {
   /** Short work is polled for between turns of the event loop, which is quicker than waking a thread. */
   protected abstract readonly pollMs: number;
   private staged = 0;
+  /** Where each of the batch's timestamps goes. */
+  private readonly stamps: { readonly to: Float64Array; readonly at: number }[] = [];
 
   abstract submit(): void;
   protected abstract hasRun(): boolean;
   /** Waits on another thread. */
   protected abstract wait(): Promise<void>;
+  /** With `Engine.stamp`: the first `count` timestamps of the batch, which has run, in milliseconds. */
+  protected readStamps?(count: number): ArrayLike<number>;
 
   get full(): boolean {
     return this.commandCount >= MAX_COMMANDS || this.staged === STAGING_BYTES;
@@ -36,6 +42,12 @@ export abstract class Batch {
   begin(): void {
     this.staged = 0;
     this.commandCount = 0;
+    this.stamps.length = 0;
+  }
+
+  /** Takes the batch's next timestamp and gives its number. `finish` stores it. */
+  takeStamp(to: Float64Array, at: number): number {
+    return this.stamps.push({ to, at }) - 1;
   }
 
   /** Copies as much of the array as there is room for into the staging memory. */
@@ -65,6 +77,9 @@ export abstract class Batch {
       // An array that was transferred away meanwhile has no length, and nowhere to take the bytes.
       if (to.length > 0) to.set(this.stagingBytes.subarray(offset, offset + to.length));
     }
+    if (this.stamps.length === 0 || !this.readStamps) return;
+    const times = this.readStamps(this.stamps.length);
+    for (const [n, { to, at }] of this.stamps.splice(0).entries()) to[at] = times[n];
   }
 
   private stage(wanted: number): Staged {

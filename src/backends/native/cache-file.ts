@@ -1,26 +1,35 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { createHmac, randomUUID, timingSafeEqual } from 'node:crypto';
 import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { cacheKey } from './cache-key.js';
 
-const CHECKSUM_BYTES = 32;
+const SEAL_BYTES = 32;
 
-const checksum = (data: Uint8Array): Buffer => createHash('sha256').update(data).digest();
-
-function cachePath(name: string): string {
+function cacheFolder(): string {
   const { LANEWISE_CACHE_DIR, LOCALAPPDATA, XDG_CACHE_HOME } = process.env;
-  if (LANEWISE_CACHE_DIR) return join(LANEWISE_CACHE_DIR, name);
-  if (process.platform === 'darwin') return join(homedir(), 'Library', 'Caches', 'lanewise', name);
+  if (LANEWISE_CACHE_DIR) return LANEWISE_CACHE_DIR;
+  if (process.platform === 'darwin') return join(homedir(), 'Library', 'Caches', 'lanewise');
   const root = process.platform === 'win32' ? LOCALAPPDATA : XDG_CACHE_HOME;
-  return join(root || join(homedir(), '.cache'), 'lanewise', name);
+  return join(root || join(homedir(), '.cache'), 'lanewise');
 }
 
-/** What was saved under this name, unless it is missing or damaged. Drivers can crash on damaged data. */
+/** It covers the name, so that one entry cannot stand in for another. No name holds a NUL. */
+async function seal(folder: string, name: string, data: Uint8Array): Promise<Buffer> {
+  return createHmac('sha256', await cacheKey(folder))
+    .update(`${name}\0`)
+    .update(data)
+    .digest();
+}
+
+/** What this user saved under this name, unless it is missing, damaged or forged. Drivers run it unchecked. */
 export async function readCacheFile(name: string): Promise<Uint8Array | undefined> {
   try {
-    const file = await readFile(cachePath(name));
-    const data = file.subarray(CHECKSUM_BYTES);
-    return checksum(data).equals(file.subarray(0, CHECKSUM_BYTES)) ? new Uint8Array(data) : undefined;
+    const folder = cacheFolder();
+    const file = await readFile(join(folder, name));
+    const data = file.subarray(SEAL_BYTES);
+    const isAuthentic = timingSafeEqual(await seal(folder, name, data), file.subarray(0, SEAL_BYTES));
+    return isAuthentic ? new Uint8Array(data) : undefined;
   } catch {
     return undefined;
   }
@@ -30,10 +39,11 @@ export async function readCacheFile(name: string): Promise<Uint8Array | undefine
 export async function writeCacheFile(name: string, data: Uint8Array): Promise<void> {
   let temporary: string | undefined;
   try {
-    const path = cachePath(name);
+    const folder = cacheFolder();
+    const path = join(folder, name);
     await mkdir(dirname(path), { recursive: true });
     temporary = `${path}.${randomUUID()}`;
-    await writeFile(temporary, [checksum(data), data]);
+    await writeFile(temporary, [await seal(folder, name, data), data]);
     await rename(temporary, path);
   } catch {
     if (temporary) await rm(temporary).catch(() => undefined);

@@ -1,16 +1,20 @@
 import type { CompiledKernel, LoadedKernel } from '../../core/backend.js';
+import type { NativeGraph } from '../../core/backend-extensions.js';
 
 /** Half of Node's thread pool, which waiting and files also need. */
 const COMPILER_THREADS = 2;
 
-/** A kernel that a driver compiles in the background, into the `Program` that launches name. */
-export interface NativeKernel<Program = unknown> extends LoadedKernel {
+/** Something that a driver prepares in the background. */
+export interface Preparing<Program = unknown> {
   /** Undefined until `settled`, and after a failure. */
   program: Program | undefined;
   failure: unknown;
   /** Never rejects. */
   readonly settled: Promise<void>;
 }
+
+/** A kernel that a driver compiles into the `Program` that launches name. */
+export type NativeKernel<Program = unknown> = LoadedKernel & Preparing<Program>;
 
 /** A device's kernels. It compiles a few at a time. */
 export class Kernels<Program> {
@@ -54,6 +58,6 @@ export class Kernels<Program> {
   }
 }
 
-/** The queue records a launch only once its kernel has compiled. */
-export const programOf = <Program>(kernel: LoadedKernel): Program =>
-  (kernel as NativeKernel<Program>).program as Program;
+/** The queue records a launch only once its kernel has compiled, and a replay once its graph is built. */
+export const programOf = <Program>(prepared: LoadedKernel | NativeGraph): Program =>
+  (prepared as Partial<Preparing<Program>>).program as Program;

@@ -6,6 +6,7 @@ import { cpuCapabilities } from '../backends/cpu/index.js';
 import { cudaCapabilities } from '../backends/cuda/capabilities.js';
 import { VULKAN_BASELINE } from '../backends/vulkan/capabilities.js';
 import { compileKernel } from '../compiler/compile-kernel.js';
+import { hipCapabilities, wavefrontOf } from '../compiler/emit/hip/target.js';
 import { OLDEST_ARCHITECTURE, ptxTargetFor } from '../compiler/emit/ptx/architectures.js';
 import { print } from '../compiler/ir/print.js';
 import type { Target } from '../core/capabilities.js';
@@ -21,6 +22,8 @@ interface Output {
   readonly produce: (kernel: Kernel, target: Target) => Uint8Array | string;
 }
 
+const DEFAULT_AMD_ARCHITECTURE = 'gfx90a';
+
 const wasm = (): Target => ({ format: 'wasm', capabilities: cpuCapabilities() });
 const spirv = (): Target => ({ format: 'spirv', capabilities: VULKAN_BASELINE });
 const code = (kernel: Kernel, target: Target): Uint8Array => compileKernel(kernel, target).code;
@@ -32,6 +35,13 @@ function ptx(arch = `sm_${OLDEST_ARCHITECTURE}`): Target {
   // Refuses one that is too old before the user's module runs.
   ptxTargetFor(architecture);
   return { format: 'ptx', architecture, capabilities: cudaCapabilities(architecture) };
+}
+
+function hip(architecture = DEFAULT_AMD_ARCHITECTURE): Target {
+  return {
+    format: 'hip',
+    capabilities: hipCapabilities({ architecture, wavefront: wavefrontOf(architecture) }),
+  };
 }
 
 function optimisedIr(kernel: Kernel, target: Target): string {
@@ -48,6 +58,7 @@ const OUTPUTS = {
   wasm: { extension: 'wasm', targets: () => [wasm()], produce: code },
   spirv: { extension: 'spv', targets: () => [spirv()], produce: code },
   ptx: { extension: 'ptx', targets: (arch) => [ptx(arch)], produce: code },
+  hip: { extension: 'hip', targets: (arch) => [hip(arch)], produce: code },
   ir: { extension: 'ir', targets: () => [wasm(), spirv()], produce: optimisedIr },
 } satisfies Record<string, Output>;
 
@@ -97,8 +108,8 @@ async function compile(modulePath: string | undefined, flags: CompileFlags): Pro
   if ((modulePath === undefined) === (flags.builtin === undefined)) {
     throw invalidArgument('compile takes either a module or --builtin.');
   }
-  if (flags.arch !== undefined && flags.target !== 'ptx')
-    throw invalidArgument('--arch goes with --target ptx only.');
+  if (flags.arch !== undefined && flags.target !== 'ptx' && flags.target !== 'hip')
+    throw invalidArgument('--arch goes with --target ptx or hip only.');
   const { extension, produce, ...output }: Output = OUTPUTS[flags.target];
   const targets = output.targets(flags.arch);
   const jobs =
@@ -129,7 +140,10 @@ export function addCompileCommand(program: Command): void {
     .addOption(
       new Option('--target <name>', 'what to write').choices(Object.keys(OUTPUTS)).makeOptionMandatory(),
     )
-    .option('--arch <sm_NN>', `the NVIDIA architecture that PTX is for (default: sm_${OLDEST_ARCHITECTURE})`)
+    .option(
+      '--arch <name>',
+      `the GPU architecture (default: sm_${OLDEST_ARCHITECTURE} for ptx, ${DEFAULT_AMD_ARCHITECTURE} for hip)`,
+    )
     .requiredOption('--out <folder>', 'where to write a file for each kernel')
     .action(compile);
 }

@@ -1,5 +1,6 @@
 import type { CompiledKernel } from '../core/backend.js';
 import type { Capabilities, CodeFormat, Target } from '../core/capabilities.js';
+import { emitHip } from './emit/hip/index.js';
 import { emitPtx } from './emit/ptx/index.js';
 import { emitSpirv } from './emit/spirv/index.js';
 import { emitWasm } from './emit/wasm/index.js';
@@ -29,7 +30,12 @@ type Emitter = (
   architecture?: number,
 ) => Pick<CompiledKernel, 'code' | 'scratchBytes'>;
 
-const EMITTERS: Record<CodeFormat, Emitter> = { wasm: emitWasm, spirv: emitSpirv, ptx: emitPtx };
+const EMITTERS: Record<CodeFormat, Emitter> = {
+  wasm: emitWasm,
+  spirv: emitSpirv,
+  ptx: emitPtx,
+  hip: emitHip,
+};
 
 /** Takes a program from the front end or the builder to a device's code. */
 export function compileProgram(

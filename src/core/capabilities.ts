@@ -60,7 +60,7 @@ export interface Capabilities {
   readonly readOnlyLoads?: boolean;
 }
 
-export type CodeFormat = 'wasm' | 'spirv' | 'ptx';
+export type CodeFormat = 'wasm' | 'spirv' | 'ptx' | 'hip';
 
 /** All that the compiler needs to know about a device. */
 export interface Target {

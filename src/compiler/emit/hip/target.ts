@@ -11,8 +11,6 @@ export const HIPRTC_OPTIONS: readonly string[] = [
   '-fhip-fp32-correctly-rounded-divide-sqrt',
   // C++ would otherwise assume that a loop without side effects ends.
   '-fno-finite-loops',
-  // The code uses nothing from HIP's header, which takes longer to parse than most kernels take to compile.
-  '--hiprtc-no-builtin-header',
 ];
 
 const MAX_THREADS = 1024;

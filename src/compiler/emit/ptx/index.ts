@@ -1,32 +1,15 @@
 import type { CompiledKernel } from '../../../core/backend.js';
 import type { Capabilities } from '../../../core/capabilities.js';
-import { LanewiseError } from '../../../core/errors.js';
-import { formatCount, KIB } from '../../../core/sizes.js';
+import { KIB } from '../../../core/sizes.js';
 import type { Program } from '../../ir/program.js';
 import { VECTOR_BYTES } from '../../ir/types.js';
-import {
-  ADDRESS_BYTES,
-  ARGUMENTS_NAME,
-  argumentLayout,
-  ENTRY_NAME,
-  MAX_ARGUMENT_BYTES,
-  SHARED_NAME,
-} from './abi.js';
+import { ADDRESS_BYTES, ARGUMENTS_NAME, argumentLayout, checkSizes, ENTRY_NAME, SHARED_NAME } from './abi.js';
 import { Addresses, FRAME_NAME } from './addresses.js';
 import { OLDEST_ARCHITECTURE, ptxTargetFor } from './architectures.js';
 import { Assembly } from './assembly.js';
 import { Printer } from './printer.js';
 
 const MAX_LOCAL_BYTES = 512 * KIB;
-
-function checkSize(program: Program, what: string, bytes: number, limit: number): void {
-  if (bytes <= limit) return;
-  throw new LanewiseError(
-    'UNSUPPORTED',
-    `Kernel '${program.name}' needs ${formatCount(bytes)} bytes of ${what}, but CUDA allows ` +
-      `${formatCount(limit)}. Move some of them into a buffer.`,
-  );
-}
 
 /** Prints a lowered program as a PTX module, to be launched as `abi.ts` describes. */
 export function emitPtx(
@@ -39,8 +22,7 @@ export function emitPtx(
   const addresses = new Addresses(out, program);
   const { shared, local } = addresses.sizes;
   const argumentBytes = argumentLayout(program.buffers.length, program.paramBytes).bytes;
-  checkSize(program, 'arguments', argumentBytes, MAX_ARGUMENT_BYTES);
-  checkSize(program, 'local arrays', local, MAX_LOCAL_BYTES);
+  checkSizes(program, local, { name: 'CUDA', maxLocalBytes: MAX_LOCAL_BYTES });
   new Printer(out, addresses, program, architecture).print(program.body);
   out.emit('ret');
 

@@ -185,7 +185,11 @@ describeOn('threads together', ALL_DEVICES, (subject) => {
         typed([0, 0, 0, 50, 0, 999, 0, 0, 1023, 0, 0, 256]),
         typed([...values, ...values]),
       ];
-      await subject.device.launch(atomics(dtype), { x: typed(values), cells, olds }, { size: values.length });
+      const { device } = subject;
+      const done = device.launch(atomics(dtype), { x: typed(values), cells, olds }, { size: values.length });
+      if (dtype.endsWith('64') && !device.capabilities.atomics64)
+        return assert.rejects(done, { code: 'UNSUPPORTED', message: /needs (64-bit atomics|f64)/ });
+      await done;
 
       const [or, xor] = [values.reduce((a, b) => a | b), values.reduce((a, b) => a ^ b)];
       const bitwise = dtype[0] === 'f' ? [1023, 0, 0, 256] : [1023 & ~or, or, xor, or | 256];

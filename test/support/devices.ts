@@ -7,6 +7,8 @@ import { interpreterDevice } from './interpreter-device.js';
 import { openWith } from './open-with.js';
 
 const FALLBACKS: Partial<Capabilities> = {
+  i64: false,
+  atomics64: false,
   subgroupWidth: 0,
   narrowGlobal: false,
   narrowShared: false,

@@ -50,7 +50,7 @@ export function compileProgram(
   // Optimising drops unused reads, which debug mode still has to report.
   const optimised = debug ? built : optimise(built);
   options.onStage?.('optimised', optimised);
-  const { program: lowered, sites } = lower(optimised, capabilities, { debug });
+  const { program: lowered, sites } = lower(optimised, capabilities, { debug, stoppable: options.stoppable });
   const program = lowered === optimised ? lowered : optimise(lowered);
   options.onStage?.('lowered', program);
   return {

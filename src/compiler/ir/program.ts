@@ -23,6 +23,8 @@ export interface GlobalMemory {
   readonly binding: number;
   readonly writable: boolean;
   readonly lengthParam: number;
+  /** The host may write it during the launch, which atomic loads of it have to see. */
+  readonly hostWrites?: boolean;
 }
 
 /** An array for each group (`shared`) or thread (`local`). It starts unwritten, aligned to 16 bytes. */

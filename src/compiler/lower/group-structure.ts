@@ -32,13 +32,34 @@ export function countUses(instructions: readonly Instruction[]): Map<Value, numb
   return counts;
 }
 
+/** The instructions at which threads meet, the ifs and loops around them, and the ifs that leave those loops. */
+export function findCollective(body: Block, meets: (instruction: Instruction) => boolean): Set<Instruction> {
+  const collective = new Set<Instruction>();
+  function markMeetings(block: Block): boolean {
+    const before = collective.size;
+    for (const instruction of block.instructions) {
+      const inner = blocksOf(instruction).filter(markMeetings);
+      if (meets(instruction) || inner.length > 0) collective.add(instruction);
+    }
+    return collective.size > before;
+  }
+  function markExits(block: Block): void {
+    for (const instruction of block.instructions) {
+      if (breaksOut(instruction)) collective.add(instruction);
+      if (collective.has(instruction)) blocksOf(instruction).forEach(markExits);
+    }
+  }
+  if (markMeetings(body)) markExits(body);
+  return collective;
+}
+
 /**
  * Sorts a program into what a group does together and the runs between, which each thread does
  * alone. It describes the values of collective blocks only, and not those nested in a run.
  */
 export class GroupStructure {
-  /** Barriers, the ifs and loops around them, and the ifs that leave those loops. All are uniform. */
-  readonly collective = new Set<Instruction>();
+  /** Barriers and the control flow that they make collective. All of it is uniform. */
+  readonly collective: ReadonlySet<Instruction>;
   /** Values that are not plainly the same in every thread. */
   readonly varying = new Set<Value>();
   /** Varying values that follow cheaply from the thread's index and uniform values. */
@@ -47,10 +68,10 @@ export class GroupStructure {
   readonly lastingArrays = new Set<Memory>();
 
   constructor({ body }: Program) {
-    if (!this.markBarriers(body)) {
+    this.collective = findCollective(body, ({ op }) => op === 'barrier');
+    if (this.collective.size === 0) {
       this.markVarying(body, [], []);
     } else {
-      this.markExits(body);
       for (let known = -1; known < this.varying.size; ) {
         known = this.varying.size;
         this.markVarying(body, [], []);
@@ -58,22 +79,6 @@ export class GroupStructure {
       this.markLastingArrays(body);
     }
     this.markRecomputed(body);
-  }
-
-  private markBarriers(block: Block): boolean {
-    const before = this.collective.size;
-    for (const instruction of block.instructions) {
-      const inner = blocksOf(instruction).filter((nested) => this.markBarriers(nested));
-      if (instruction.op === 'barrier' || inner.length > 0) this.collective.add(instruction);
-    }
-    return this.collective.size > before;
-  }
-
-  private markExits(block: Block): void {
-    for (const instruction of block.instructions) {
-      if (breaksOut(instruction)) this.collective.add(instruction);
-      if (this.collective.has(instruction)) for (const inner of blocksOf(instruction)) this.markExits(inner);
-    }
   }
 
   private markVarying(block: Block, yieldsTo: readonly Value[], breaksTo: readonly Value[]): void {

@@ -11,6 +11,7 @@ import { addGroupBase } from './group-base.js';
 import { checkFeatures, checkLimits } from './limits.js';
 import { lowerLongs } from './longs/index.js';
 import { lowerNarrowMemory } from './narrow-memory.js';
+import { makeStoppable } from './stop/index.js';
 import { lowerTeams } from './teams.js';
 import { lowerTiles } from './tiles/index.js';
 import { markUnchangingInputs } from './unchanging-inputs.js';
@@ -19,6 +20,8 @@ import { lowerVectors } from './vectors.js';
 export interface LowerOptions {
   /** Record stray accesses in one more buffer, laid out as `BOUNDS_REPORT`. */
   readonly debug?: boolean;
+  /** Poll a stop flag in the very last buffer. */
+  readonly stoppable?: boolean;
 }
 
 export interface Lowered {
@@ -60,6 +63,12 @@ export function lower(input: Program, device: Capabilities, options: LowerOption
     options.debug ?? false,
   );
   const program = LOWERINGS.reduce((current, lowering) => lowering(current, capabilities), bounded.program);
-  checkLimits(program, capabilities);
-  return { program: capabilities.barriers ? program : splitAtBarriers(program), sites: bounded.sites };
+  const finish = options.stoppable ? makeStoppable : (finished: Program): Program => finished;
+  // A group's votes on stopping take shared memory, which counts. Threads that take turns need no votes.
+  const grouped = capabilities.barriers ? finish(program) : program;
+  checkLimits(grouped, capabilities);
+  return {
+    program: capabilities.barriers ? grouped : finish(splitAtBarriers(grouped)),
+    sites: bounded.sites,
+  };
 }

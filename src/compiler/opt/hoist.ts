@@ -66,6 +66,10 @@ class Hoister {
         const [whenTrue, whenFalse] = blocksOf(instruction).map((arm) => this.block(arm));
         if (frame) frame.conditions--;
         instructions.push({ ...instruction, whenTrue, whenFalse });
+      } else if (instruction.op === 'loop' && instruction.body.exit === 'break') {
+        // It never repeats, so what left it would only hold a register for longer.
+        this.define(instruction.params, this.frames.length);
+        instructions.push({ ...instruction, body: this.block(instruction.body) });
       } else if (instruction.op === 'loop' || instruction.op === 'tileVisit') {
         const frame: Frame = { hoisted: [], computed: new ComputedValues(), speculated: 0, conditions: 0 };
         this.define(instruction.params, this.frames.push(frame));

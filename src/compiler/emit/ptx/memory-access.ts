@@ -15,6 +15,11 @@ function atomicOperation(kind: Exclude<AtomicKind, 'load'>, element: ElementType
   return `${BITWISE_ATOMICS[kind]}.${bitsSuffixOf(element)}`;
 }
 
+function scopeOf(memory: Memory): string {
+  if (memory.space !== 'global') return 'cta';
+  return memory.hostWrites ? 'sys' : 'gpu';
+}
+
 const shapeOf = (count: number, element: string): string => (count === 1 ? element : `v${count}.${element}`);
 const listOf = (registers: readonly string[]): string =>
   registers.length === 1 ? registers[0] : braces(registers);
@@ -56,7 +61,7 @@ export class MemoryAccess {
     const { space, element } = memory;
     const opcode =
       kind === 'load'
-        ? `ld.relaxed.${space === 'shared' ? 'cta' : 'gpu'}.${space}.${suffixOf(element)}`
+        ? `ld.relaxed.${scopeOf(memory)}.${space}.${suffixOf(element)}`
         : `atom.${space}.${atomicOperation(kind, element)}`;
     return out.compute(typeOf(results[0]), opcode, this.at(memory, index), ...values.map(out.register));
   }

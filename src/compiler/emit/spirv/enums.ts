@@ -160,6 +160,7 @@ export const StorageClass = {
 export const Decoration = {
   Block: 2,
   BuiltIn: 11,
+  Volatile: 21,
   Coherent: 23,
   NonWritable: 24,
   Offset: 35,
@@ -181,6 +182,7 @@ export const MemorySemanticsMask = {
   WorkgroupMemory: 0x100,
   MakeAvailable: 0x2000,
   MakeVisible: 0x4000,
+  Volatile: 0x8000,
 } as const;
 
 export const MemoryAccessMask = { Aligned: 0x2, NonPrivatePointer: 0x20 } as const;

@@ -60,7 +60,10 @@ export class MemoryAccess {
     // All our work is on one queue, and the GLSL model's device scope means no more than that.
     const everyGroup = module.vulkanModel ? Scope.QueueFamily : Scope.Device;
     const scope = module.u32(memory.space === 'global' ? everyGroup : Scope.Workgroup);
-    const relaxed = new Array<Id>(kind === 'compareExchange' ? 2 : 1).fill(module.u32(NONE));
+    // In the GLSL model it is the pointer that is volatile.
+    const isVolatile = module.vulkanModel && memory.space === 'global' && memory.hostWrites;
+    const semantics = module.u32(isVolatile ? MemorySemanticsMask.Volatile : NONE);
+    const relaxed = new Array<Id>(kind === 'compareExchange' ? 2 : 1).fill(semantics);
     // OpAtomicCompareExchange takes the new value before the expected one.
     const operands = [pointer, scope, ...relaxed, ...values.toReversed()];
     return module.op(this.atomicOpcode(memory, kind), module.scalar(memory.element), ...operands);

@@ -54,7 +54,8 @@ export class Pointers {
     const bits = bitsOf(element);
     if (bits === 8) module.require(Capability.StorageBuffer8BitAccess);
     if (bits === 16) module.require(Capability.StorageBuffer16BitAccess);
-    const decorations: number[] = memory.writable ? [] : [Decoration.NonWritable];
+    const decorations: number[] = memory.writable || memory.hostWrites ? [] : [Decoration.NonWritable];
+    if (memory.hostWrites && !module.vulkanModel) decorations.push(Decoration.Volatile, Decoration.Coherent);
     // In the GLSL model, a barrier makes only the writes to coherent memory visible.
     if (memory.writable && this.hasBarrier && !module.vulkanModel) decorations.push(Decoration.Coherent);
 

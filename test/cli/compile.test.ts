@@ -48,6 +48,11 @@ test('PTX is written for the architecture asked for, or else for the oldest', as
   assert.match(String(oldest.get('fill.ptx')), /^\.target sm_70$/m);
 });
 
+test('HIP is written for the wavefront of the architecture asked for', async () => {
+  const files = await compiled('--builtin', 'hip', '--arch', 'gfx1100');
+  assert.match(String(files.get('streamingLanes.hip')), /workitem_id_x\(\) & (?:0|16|24)u\) \|/);
+});
+
 test("a module's kernels each get a file of their own inside the folder", async () => {
   const source = moduleWith(
     "export const fill = make('a'), Fill = make('b'), other = 1; export default make('../up');",

@@ -1,23 +1,14 @@
 import { it } from 'node:test';
 import { cudaDriver } from '../../src/backends/cuda/index.js';
 import { compileProgram } from '../../src/compiler/compile-program.js';
-import type { Program } from '../../src/compiler/ir/program.js';
-import { rewrite } from '../../src/compiler/ir/rewrite.js';
 import { runOn } from '../backends/cpu/programs.js';
 import { openModel } from '../support/cuda-model/open.js';
 import { CUDA_MODELS, describeOn } from '../support/devices.js';
-import { assertMatchesInterpreter, randomProgram } from '../support/random-program.js';
+import { assertMatchesInterpreter, randomProgram, unfused } from '../support/random-program.js';
 
 const RUNS = Number(process.env.LANEWISE_TEST_RUNS ?? 1);
 const SEEDS_ON_A_MODEL = 3;
 const SEEDS_ON_A_CARD = 20;
-
-/** The interpreter rounds `mulAdd` twice and PTX once. Both are allowed, and all else has to agree exactly. */
-function unfused(program: Program): Program {
-  return rewrite(program, ({ op }, [x, y, z], { b }) =>
-    op === 'mulAdd' ? [b.add(b.mul(x, y), z)] : undefined,
-  );
-}
 
 describeOn('random programs', [...CUDA_MODELS, 'cuda'], (subject) => {
   it('agree with the interpreter', async (context) => {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { skipFor } from './vulkan.js';
 
-export type HipLibrary = 'libamdhip64.so' | 'libhiprtc.so';
+export type HipLibrary = 'libamdhip64.so' | 'libhiprtc.so' | 'libamd_comgr.so';
 
 /** scripts/drivers.mjs fills the first. Neither is on the library path, so other tests meet no HIP. */
 const PREFIXES = [fileURLToPath(new URL('../../.drivers/hip', import.meta.url)), '/opt/rocm'];

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { interpret, type Launch } from '../../src/compiler/interpreter/index.js';
 import { normalise } from '../../src/compiler/ir/evaluate.js';
 import type { Literal, Program } from '../../src/compiler/ir/program.js';
+import { rewrite } from '../../src/compiler/ir/rewrite.js';
 import { type ElementType, isFloat, registerOf } from '../../src/compiler/ir/types.js';
 import { PARAMS } from '../../src/core/backend.js';
 import type { Triple } from '../../src/core/capabilities.js';
@@ -108,6 +109,13 @@ export function randomProgram(seed: number, options: Partial<Features> = {}): Ra
     body: context.b.current,
   };
   return { seed, program, groups: features.groups, params, buffers };
+}
+
+/** The interpreter rounds `mulAdd` twice and GPUs once. Both are allowed, and all else has to agree exactly. */
+export function unfused(program: Program): Program {
+  return rewrite(program, ({ op }, [x, y, z], { b }) =>
+    op === 'mulAdd' ? [b.add(b.mul(x, y), z)] : undefined,
+  );
 }
 
 export function copyBuffers({ buffers }: RandomCase): Uint8Array[] {

@@ -45,6 +45,16 @@ function dot(out: Source, type: ScalarType, operands: readonly string[]): string
   return `signed_dot(${operands.join(', ')})`;
 }
 
+/**
+ * The empty `asm` hides where the float came from. LLVM would otherwise do that operation in f16, where a
+ * product loses the sign of its zero and a quotient is approximate.
+ */
+function toHalf(out: Source, operand: string): string {
+  const opaque = out.variable('f32', operand);
+  out.line(`asm("" : "+v"(${opaque}));`);
+  return `__builtin_bit_cast(u16, (_Float16)${opaque})`;
+}
+
 function expressionOf(out: Source, { op, args, results }: PureInstruction): string {
   const [type, result] = [typeOf(args[0]), typeOf(results[0])];
   const operands = args.map(out.operand);
@@ -78,7 +88,7 @@ function expressionOf(out: Source, { op, args, results }: PureInstruction): stri
     case 'halfToFloat':
       return `__builtin_bit_cast(_Float16, (u16)${a})`;
     case 'floatToHalf':
-      return `__builtin_bit_cast(u16, (_Float16)${a})`;
+      return toHalf(out, a);
     case 'dot4':
       return dot(out, type, operands);
     default:

@@ -1,4 +1,4 @@
-import type { Capabilities } from '../../../core/capabilities.js';
+import type { Capabilities, Target } from '../../../core/capabilities.js';
 import { LanewiseError } from '../../../core/errors.js';
 import { GIB, KIB } from '../../../core/sizes.js';
 
@@ -11,6 +11,8 @@ export const HIPRTC_OPTIONS: readonly string[] = [
   '-fhip-fp32-correctly-rounded-divide-sqrt',
   // C++ would otherwise assume that a loop without side effects ends.
   '-fno-finite-loops',
+  // Each early return nests the rest of a kernel once more, and clang stops at 256.
+  '-fbracket-depth=4096',
 ];
 
 const MAX_THREADS = 1024;
@@ -68,5 +70,13 @@ export function hipCapabilities({ architecture, wavefront, ...limits }: HipDevic
     readOnlyLoads: true,
     ...limits,
     maxGroups: [Math.min(across, MAX_GROUPS_ACROSS), down, deep],
+  };
+}
+
+/** The target for an architecture, where there is no driver to ask. */
+export function hipTarget(architecture: string): Target {
+  return {
+    format: 'hip',
+    capabilities: hipCapabilities({ architecture, wavefront: wavefrontOf(architecture) }),
   };
 }

@@ -1,0 +1,61 @@
+import assert from 'node:assert/strict';
+import { describe, it, mock } from 'node:test';
+import { compileProgram } from '../../../src/compiler/compile-program.js';
+import { createIndex } from '../../../src/index.js';
+import { DeviceRuntime } from '../../../src/runtime/device.js';
+import { basics } from '../../../src/runtime/fast-paths/known-answers.js';
+import { fastPathsOf } from '../../../src/runtime/fast-paths/paths.js';
+import { runOn } from '../../backends/cpu/programs.js';
+import { openHipShim, skipWithoutHipShim } from '../../support/hip-shim/index.js';
+import { createRandom } from '../../support/random.js';
+import { assertMatchesInterpreter, randomProgram, unfused } from '../../support/random-program.js';
+import { assertExact, makeData } from '../../support/search-oracle.js';
+
+/* These run the emitted C++ on the host, not on a GPU. */
+
+const RUNS = Number(process.env.LANEWISE_TEST_RUNS ?? 1);
+/** Some groups end in a wavefront that is not full, and some have several. */
+const THREADS = [undefined, 40, undefined, 96, undefined, 128];
+const skip = skipWithoutHipShim();
+
+for (const [architecture, firstSeed] of [
+  ['gfx90a', 0],
+  ['gfx1100', 100_000],
+] as const) {
+  describe(`HIP C++ for ${architecture}`, { skip }, () => {
+    it('agrees with the interpreter on random programs', async () => {
+      const backend = openHipShim(architecture);
+      for (let run = 0; run < RUNS; run++) {
+        const cases = THREADS.map((threads, n) => {
+          const randomCase = randomProgram(firstSeed + run * THREADS.length + n, threads ? { threads } : {});
+          return { randomCase, ...backend.load(compileProgram(unfused(randomCase.program), backend.target)) };
+        });
+        for (const { randomCase, compiled } of cases) {
+          const { groups, params } = randomCase;
+          await assertMatchesInterpreter(randomCase, (buffers) =>
+            runOn(backend, compiled, buffers, groups, params),
+          );
+        }
+      }
+    });
+
+    it('gives the known answer on every fast path', async () => {
+      const device = new DeviceRuntime(openHipShim(architecture));
+      for (const { name, check } of [{ name: 'basics', check: basics }, ...fastPathsOf(device.capabilities)])
+        assert.ok(await check(device), name);
+    });
+
+    it('finds the exact neighbours, for a batch and for one query', async () => {
+      const backend = openHipShim(architecture);
+      const load = mock.method(backend, 'load');
+      const { corpus, queries, dimension } = makeData(createRandom(3), 'gaussian', 2100, 48, 9);
+      const [metric, k] = ['cosine', 5] as const;
+      await using index = await createIndex({ device: new DeviceRuntime(backend), dimension, metric });
+      await index.add(corpus);
+      for (const some of [queries, queries.subarray(0, dimension)])
+        assertExact(await index.search(some, { k }), { corpus, queries: some, dimension, metric, k });
+      const loaded = load.mock.calls.map(({ arguments: [{ name }] }) => name);
+      for (const name of ['tiledLanes', 'streamingLanes', 'rescore']) assert.ok(loaded.includes(name), name);
+    });
+  });
+}

@@ -35,7 +35,7 @@ const HIP_PACKAGES = ['hip-runtime-amd=6.3'];
 
 const FOLDER = fileURLToPath(new URL('../.drivers', import.meta.url));
 const PREFIX = join(FOLDER, 'vulkan');
-const CXX_RUNTIME = join(PREFIX, 'cxx-runtime');
+const LINKED = join(PREFIX, 'linked');
 
 /** Gives the reason if the packages cannot be installed. */
 function install(what, prefix, packages) {
@@ -91,16 +91,19 @@ function writeManifest(name, manifest) {
 
 /**
  * The validation layer needs a newer C++ runtime than many systems have, and Node loads one as it
- * starts. This folder offers that library alone, so other programs keep the system's for the rest.
+ * starts. Dawn finds the Vulkan loader by name only. This folder offers those two libraries alone,
+ * so other programs keep the system's for the rest.
  */
-function linkCxxRuntime() {
-  mkdirSync(CXX_RUNTIME, { recursive: true });
-  try {
-    symlinkSync('../lib/libstdc++.so.6', join(CXX_RUNTIME, 'libstdc++.so.6'));
-  } catch (error) {
-    if (error.code !== 'EEXIST') throw error;
+function linkLibraries() {
+  mkdirSync(LINKED, { recursive: true });
+  for (const name of ['libstdc++.so.6', 'libvulkan.so.1']) {
+    try {
+      symlinkSync(`../lib/${name}`, join(LINKED, name));
+    } catch (error) {
+      if (error.code !== 'EEXIST') throw error;
+    }
   }
-  return CXX_RUNTIME;
+  return LINKED;
 }
 
 /**
@@ -133,7 +136,7 @@ export async function setUpDrivers() {
       MESA_SHADER_CACHE_DIR: join(FOLDER, 'cache'),
       VK_DRIVER_FILES: driver,
       VK_LAYER_PATH: writeManifest('validation.json', validation),
-      LD_LIBRARY_PATH: [linkCxxRuntime(), process.env.LD_LIBRARY_PATH].filter(Boolean).join(delimiter),
+      LD_LIBRARY_PATH: [linkLibraries(), process.env.LD_LIBRARY_PATH].filter(Boolean).join(delimiter),
       PATH: [process.env.PATH, join(PREFIX, 'bin')].filter(Boolean).join(delimiter),
     },
   };

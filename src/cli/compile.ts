@@ -5,8 +5,9 @@ import { type Command, Option } from 'commander';
 import { cpuCapabilities } from '../backends/cpu/index.js';
 import { cudaCapabilities } from '../backends/cuda/capabilities.js';
 import { VULKAN_BASELINE } from '../backends/vulkan/capabilities.js';
+import { WEBGPU_BASELINE } from '../backends/webgpu/capabilities.js';
 import { compileKernel } from '../compiler/compile-kernel.js';
-import { hipCapabilities, wavefrontOf } from '../compiler/emit/hip/target.js';
+import { hipTarget } from '../compiler/emit/hip/target.js';
 import { OLDEST_ARCHITECTURE, ptxTargetFor } from '../compiler/emit/ptx/architectures.js';
 import { print } from '../compiler/ir/print.js';
 import type { Target } from '../core/capabilities.js';
@@ -26,6 +27,7 @@ const DEFAULT_AMD_ARCHITECTURE = 'gfx90a';
 
 const wasm = (): Target => ({ format: 'wasm', capabilities: cpuCapabilities() });
 const spirv = (): Target => ({ format: 'spirv', capabilities: VULKAN_BASELINE });
+const wgsl = (): Target => ({ format: 'wgsl', capabilities: WEBGPU_BASELINE });
 const code = (kernel: Kernel, target: Target): Uint8Array => compileKernel(kernel, target).code;
 
 function ptx(arch = `sm_${OLDEST_ARCHITECTURE}`): Target {
@@ -35,13 +37,6 @@ function ptx(arch = `sm_${OLDEST_ARCHITECTURE}`): Target {
   // Refuses one that is too old before the user's module runs.
   ptxTargetFor(architecture);
   return { format: 'ptx', architecture, capabilities: cudaCapabilities(architecture) };
-}
-
-function hip(architecture = DEFAULT_AMD_ARCHITECTURE): Target {
-  return {
-    format: 'hip',
-    capabilities: hipCapabilities({ architecture, wavefront: wavefrontOf(architecture) }),
-  };
 }
 
 function optimisedIr(kernel: Kernel, target: Target): string {
@@ -57,8 +52,9 @@ function optimisedIr(kernel: Kernel, target: Target): string {
 const OUTPUTS = {
   wasm: { extension: 'wasm', targets: () => [wasm()], produce: code },
   spirv: { extension: 'spv', targets: () => [spirv()], produce: code },
+  wgsl: { extension: 'wgsl', targets: () => [wgsl()], produce: code },
   ptx: { extension: 'ptx', targets: (arch) => [ptx(arch)], produce: code },
-  hip: { extension: 'hip', targets: (arch) => [hip(arch)], produce: code },
+  hip: { extension: 'hip', targets: (arch = DEFAULT_AMD_ARCHITECTURE) => [hipTarget(arch)], produce: code },
   ir: { extension: 'ir', targets: () => [wasm(), spirv()], produce: optimisedIr },
 } satisfies Record<string, Output>;
 

@@ -4,6 +4,7 @@ import { emitHip } from './emit/hip/index.js';
 import { emitPtx } from './emit/ptx/index.js';
 import { emitSpirv } from './emit/spirv/index.js';
 import { emitWasm } from './emit/wasm/index.js';
+import { emitWgsl } from './emit/wgsl/index.js';
 import type { AccessSite } from './ir/bounds-report.js';
 import type { Program } from './ir/program.js';
 import { checkUniformity } from './ir/uniformity.js';
@@ -33,6 +34,7 @@ type Emitter = (
 const EMITTERS: Record<CodeFormat, Emitter> = {
   wasm: emitWasm,
   spirv: emitSpirv,
+  wgsl: emitWgsl,
   ptx: emitPtx,
   hip: emitHip,
 };

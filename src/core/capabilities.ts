@@ -30,6 +30,8 @@ export interface Capabilities {
   /** The most groups in one launch command. The runtime splits larger grids. */
   readonly maxGroups: Triple;
   readonly maxAllocationBytes: number;
+  /** Where set, kernels reach a larger buffer more slowly, and a launch reaches only a few times this much. */
+  readonly maxBindingBytes?: number;
   readonly f64: boolean;
   /** Without them, 64-bit integers become pairs of u32 words, in registers and in memory. */
   readonly i64: boolean;
@@ -60,7 +62,7 @@ export interface Capabilities {
   readonly readOnlyLoads?: boolean;
 }
 
-export type CodeFormat = 'wasm' | 'spirv' | 'ptx' | 'hip';
+export type CodeFormat = 'wasm' | 'spirv' | 'wgsl' | 'ptx' | 'hip';
 
 /** All that the compiler needs to know about a device. */
 export interface Target {

@@ -63,9 +63,13 @@ export const shardBytes = (layout: Layout, rows: number): number =>
 
 export function maxShardRows(
   layout: Layout,
-  { schedule, maxAllocationBytes }: Pick<Capabilities, 'schedule' | 'maxAllocationBytes'>,
+  {
+    schedule,
+    maxAllocationBytes,
+    maxBindingBytes = Infinity,
+  }: Pick<Capabilities, 'schedule' | 'maxAllocationBytes' | 'maxBindingBytes'>,
 ): number {
-  const fitting = Math.min(MAX_SHARD_BYTES[schedule], maxAllocationBytes) / rowBytes(layout);
+  const fitting = Math.min(MAX_SHARD_BYTES[schedule], maxAllocationBytes, maxBindingBytes) / rowBytes(layout);
   const rows = Math.min(fitting, MAX_SHARD_VALUES / codeStrideOf(layout.stride));
   return Math.min(Math.floor(rows / BLOCK_ROWS), MAX_SHARD_BLOCKS) * BLOCK_ROWS;
 }

@@ -17,12 +17,14 @@ const SOURCES = [
   'scripts',
   'src',
 ];
+/** `npm test` moves them, and the registry may need them. */
+const CERTIFICATES = process.env.LANEWISE_TEST_CA_CERTS ?? process.env.NODE_EXTRA_CA_CERTS;
 const APP = readFileSync(new URL('app.ts', import.meta.url), 'utf8');
 const appOutput = (backend: string): string => `${backend} 1 1 INVALID_ARGUMENT\n`;
 
 async function run(cwd: string, program: string, args: string[], backend = 'cpu'): Promise<string> {
   // Coverage would slow npm down, and count nothing: these run copies of the source.
-  const env = { NODE_V8_COVERAGE: '', LANEWISE_BACKEND: backend };
+  const env = { NODE_V8_COVERAGE: '', NODE_EXTRA_CA_CERTS: CERTIFICATES, LANEWISE_BACKEND: backend };
   const { status, stdout, stderr } = await runProgram(program, args, { cwd, env });
   assert.equal(status, 0, `${program} ${args.join(' ')}\n${stdout}${stderr}`);
   return stdout;
@@ -137,5 +139,7 @@ describe('installed from npm pack', () => {
 async function testedBackends(): Promise<string[]> {
   const backends = new Set((await devices()).map(({ backend }) => backend));
   if (process.env.LANEWISE_REQUIRE_BACKENDS === '1') backends.add('vulkan');
+  // The app is installed without the optional package.
+  backends.delete('webgpu');
   return [...backends];
 }

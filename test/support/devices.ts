@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, it } from 'node:test';
+import { openWebGpu } from '../../src/backends/webgpu/index.js';
+import type { BackendName } from '../../src/core/backend.js';
 import type { Capabilities } from '../../src/core/capabilities.js';
 import { DeviceRuntime } from '../../src/runtime/device.js';
 import { listDevices } from '../../src/runtime/discovery.js';
@@ -27,10 +29,20 @@ const onModel = (architecture: number) => async (poolBytes?: number) => {
   return new DeviceRuntime(await openModel({ architecture }), poolBytes);
 };
 
+/** What WebGPU guarantees, and about what Metal and Direct3D 12 give of storage buffers. */
+export const LOWEST_LIMITS = {
+  maxStorageBuffersPerShaderStage: 8,
+  maxComputeInvocationsPerWorkgroup: 256,
+  maxComputeWorkgroupStorageSize: 16_384,
+};
+
 const OPENERS = {
   cpu: (poolBytes?: number) => openWith('cpu', {}, poolBytes),
   vulkan: (poolBytes?: number) => openWith('vulkan', {}, poolBytes),
   'vulkan with fallbacks': (poolBytes?: number) => openWith('vulkan', FALLBACKS, poolBytes),
+  webgpu: (poolBytes?: number) => openWith('webgpu', {}, poolBytes),
+  'webgpu at its lowest limits': async (poolBytes?: number) =>
+    new DeviceRuntime(await openWebGpu(0, LOWEST_LIMITS), poolBytes),
   cuda: (poolBytes?: number) => openWith('cuda', {}, poolBytes),
   'cuda model': onModel(90),
   'cuda model of sm_80': onModel(80),
@@ -41,7 +53,13 @@ const OPENERS = {
 
 export type DeviceName = keyof typeof OPENERS;
 export const BACKENDS: DeviceName[] = ['cpu', 'vulkan'];
-export const ALL_DEVICES: DeviceName[] = [...BACKENDS, 'vulkan with fallbacks', 'cuda model', 'interpreter'];
+export const ALL_DEVICES: DeviceName[] = [
+  ...BACKENDS,
+  'vulkan with fallbacks',
+  'webgpu',
+  'cuda model',
+  'interpreter',
+];
 /** One for each set of matrix and copy instructions. */
 export const CUDA_MODELS = (Object.keys(OPENERS) as DeviceName[]).filter((name) =>
   name.startsWith('cuda model'),
@@ -60,7 +78,7 @@ for (const name of CHOSEN) {
   }
 }
 
-async function whyMissing(backend: 'vulkan' | 'cuda', required: boolean): Promise<string | false> {
+async function whyMissing(backend: BackendName, required: boolean): Promise<string | false> {
   if (CHOSEN.length > 0 && !CHOSEN.some((name) => backendOf(name) === backend)) {
     return `LANEWISE_TEST_DEVICES leaves out ${backend}`;
   }
@@ -74,14 +92,22 @@ async function whyMissing(backend: 'vulkan' | 'cuda', required: boolean): Promis
 }
 
 function backendOf(name: string): string {
-  return name === 'vulkan with fallbacks' ? 'vulkan' : name;
+  return name.match(/^(?:vulkan|webgpu)/)?.[0] ?? name;
 }
 
-/** Why Vulkan tests cannot run, or false. */
-export const vulkanMissing = await whyMissing('vulkan', process.env.LANEWISE_REQUIRE_BACKENDS === '1');
+const REQUIRED = process.env.LANEWISE_REQUIRE_BACKENDS === '1';
+/** Why Vulkan and WebGPU tests cannot run, or false. */
+export const [vulkanMissing, webGpuMissing] = await Promise.all([
+  whyMissing('vulkan', REQUIRED),
+  whyMissing('webgpu', REQUIRED),
+]);
 /** The same for an NVIDIA card, which CI is not expected to have. */
 export const cudaMissing = await whyMissing('cuda', false);
-const MISSING: Record<string, string | false> = { vulkan: vulkanMissing, cuda: cudaMissing };
+const MISSING: Record<string, string | false> = {
+  vulkan: vulkanMissing,
+  webgpu: webGpuMissing,
+  cuda: cudaMissing,
+};
 
 export interface Subject {
   name: DeviceName;
@@ -91,9 +117,15 @@ export interface Subject {
   open(poolBytes?: number): Promise<DeviceRuntime>;
 }
 
-/** Repeats a suite for each device. One that runs on Vulkan also runs on an NVIDIA card, where there is one. */
+/**
+ * Repeats a suite for each device. One that runs on Vulkan also runs on an NVIDIA card, where there is one,
+ * and on WebGPU where LANEWISE_TEST_DEVICES asks for that.
+ */
 export function describeOn(title: string, names: readonly DeviceName[], suite: (subject: Subject) => void) {
-  for (const name of new Set<DeviceName>(names.includes('vulkan') ? [...names, 'cuda'] : names)) {
+  const onRequest = CHOSEN.filter((name) => backendOf(name) === 'webgpu') as DeviceName[];
+  for (const name of new Set<DeviceName>(
+    names.includes('vulkan') ? [...names, 'cuda', ...onRequest] : names,
+  )) {
     if (CHOSEN.length > 0 && !CHOSEN.includes(name)) continue;
     const missing = MISSING[backendOf(name)];
     if (missing) {

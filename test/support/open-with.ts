@@ -1,14 +1,11 @@
+import type { BackendName } from '../../src/core/backend.js';
 import type { Capabilities } from '../../src/core/capabilities.js';
 import { DeviceRuntime } from '../../src/runtime/device.js';
 import { withDriver } from '../../src/runtime/drivers.js';
 import { withCapabilities } from '../../src/runtime/with-capabilities.js';
 
 /** A real backend that claims other capabilities, to force a lowering or a schedule. */
-export async function openWith(
-  name: 'cpu' | 'vulkan' | 'cuda',
-  overrides: Partial<Capabilities>,
-  poolBytes?: number,
-) {
+export async function openWith(name: BackendName, overrides: Partial<Capabilities>, poolBytes?: number) {
   const backend = await withDriver(name, (driver) => driver.open(0));
   return new DeviceRuntime(
     withCapabilities(backend, { ...backend.target.capabilities, ...overrides }),

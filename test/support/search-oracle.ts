@@ -8,13 +8,20 @@ const EPSILON = 2 ** -24;
 
 /** The distance in float64 by its textbook formula, and how far f32 arithmetic may stray from it. */
 export function trueDistance(metric: Metric, a: Float32Array, b: Float32Array) {
-  let [dot, absolute, squares, aa, bb] = [0, 0, 0, 0, 0];
+  // Sums that came out of an array would be boxed at every step, and `**` is a call.
+  let dot = 0;
+  let absolute = 0;
+  let squares = 0;
+  let aa = 0;
+  let bb = 0;
   for (let n = 0; n < a.length; n++) {
-    dot += a[n] * b[n];
-    absolute += Math.abs(a[n] * b[n]);
-    squares += (a[n] - b[n]) ** 2;
-    aa += a[n] ** 2;
-    bb += b[n] ** 2;
+    const x = a[n];
+    const y = b[n];
+    dot += x * y;
+    absolute += Math.abs(x * y);
+    squares += (x - y) * (x - y);
+    aa += x * x;
+    bb += y * y;
   }
   const relative = (16 + 2 * Math.sqrt(a.length)) * EPSILON;
   if (metric === 'dot') return { distance: -dot, tolerance: relative * absolute };
@@ -50,10 +57,10 @@ export function assertExact(
   assert.equal(distances.length, ids.length);
   for (let query = 0; query * k < ids.length; query++) {
     const target = rowOf(queries, dimension, query);
-    const all = Array.from({ length: rows }, (_, id) => ({
-      id,
-      ...trueDistance(metric, target, rowOf(corpus, dimension, id)),
-    }));
+    const all = Array.from({ length: rows }, (_, id) => {
+      const { distance, tolerance } = trueDistance(metric, target, rowOf(corpus, dimension, id));
+      return { id, distance, tolerance };
+    });
     const expected = all
       .filter(({ id }) => !filter || filter[id])
       .sort((a, b) => a.distance - b.distance || a.id - b.id);
@@ -97,8 +104,14 @@ export function assertExact(
 
 type RowMaker = (random: Random, dimension: number) => (row: number, rows: number) => number[];
 
-const normals = (random: Random, dimension: number) =>
-  Array.from({ length: dimension }, () => random.normal());
+/** Several times quicker than Array.from, and there are millions of rows to make. */
+function valuesOf(length: number, next: () => number): number[] {
+  const values = [];
+  while (values.length < length) values.push(next());
+  return values;
+}
+
+const normals = (random: Random, dimension: number) => valuesOf(dimension, random.normal);
 const scaled =
   (factor: number): RowMaker =>
   (random, dimension) =>
@@ -132,10 +145,10 @@ export const DATA_KINDS = {
   // Every code is at its limit, and a query agrees or disagrees with whole stretches of a row.
   signs: (random, dimension) => () => {
     const [sign, flips] = [random.pick([1, -1]), random.pick([0.01, 0.1, 0.5])];
-    return Array.from({ length: dimension }, () => (random.float() < flips ? -sign : sign));
+    return valuesOf(dimension, () => (random.float() < flips ? -sign : sign));
   },
   'sparse with zeros': (random, dimension) => () =>
-    Array.from({ length: dimension }, () => (random.float() < 1.5 / dimension ? random.int(256) : 0)),
+    valuesOf(dimension, () => (random.float() < 1.5 / dimension ? random.int(256) : 0)),
 } satisfies Record<string, RowMaker>;
 
 export type DataKind = keyof typeof DATA_KINDS;

@@ -1,7 +1,8 @@
 // npm test -- [--coverage] [--test-name-pattern=...] [files or folders]
 import { existsSync, statSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join, relative, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { setUpDrivers } from './drivers.mjs';
 import { build, commandScript, filesBelow, installIfNeeded, ROOT, run } from './project.mjs';
 
@@ -17,11 +18,14 @@ function testFiles(path) {
   return statSync(path).isDirectory() ? filesBelow(path, '.test.ts').map((file) => join(path, file)) : [path];
 }
 
-function underCoverage(nodeArgs) {
+function underCoverage(nodeArgs, transpiled) {
+  const sources = relative(ROOT, join(transpiled, 'src'));
   const report = ['--reporter=text', '--reporter=lcovonly', '--skip-full'];
   const demand = [
     '--all',
-    '--src=src',
+    `--src=${sources}`,
+    `--include=${sources}/**`,
+    // For the processes that tests start under tsx.
     '--include=src/**',
     '--check-coverage',
     `--lines=${MIN_LINE_COVERAGE}`,
@@ -52,15 +56,26 @@ if (skipped) {
   );
 }
 
+// It needs esbuild, which may have been installed only just now.
+const { transpiledPath, transpileTests } = await import('./transpile-tests.mjs');
+const transpiled = await transpileTests();
+
 const nodeArgs = [
-  '--import=tsx',
-  '--import=./test/support/fatal-warnings.ts',
+  '--enable-source-maps',
+  `--import=${pathToFileURL(transpiledPath(transpiled, 'test/support/fatal-warnings.ts'))}`,
   '--test',
   '--test-reporter=spec',
   `--test-concurrency=${availableParallelism()}`,
   ...runnerFlags,
-  ...files,
+  ...files.map((file) => transpiledPath(transpiled, relative(ROOT, file))),
 ];
-run(process.execPath, args.includes('--coverage') ? underCoverage(nodeArgs) : nodeArgs, {
-  env: { ...process.env, ...env },
+// Node reads extra certificates as it starts, which takes longer than many tests. Only npm needs them.
+const { NODE_EXTRA_CA_CERTS, ...inherited } = process.env;
+run(process.execPath, args.includes('--coverage') ? underCoverage(nodeArgs, transpiled) : nodeArgs, {
+  env: {
+    ...inherited,
+    ...env,
+    LANEWISE_TEST_TRANSPILED: transpiled,
+    LANEWISE_TEST_CA_CERTS: NODE_EXTRA_CA_CERTS,
+  },
 });

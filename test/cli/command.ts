@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
+import { scriptArgs } from '../support/runnable.js';
 import { type Outcome, runNode } from './processes.js';
 
-export const COMMAND = ['--import=tsx', 'src/cli/main.ts'];
+export const COMMAND = scriptArgs('src/cli/main.ts');
 
 /** As on a machine with no GPU driver, whatever this one has. */
 export const NO_VULKAN = {

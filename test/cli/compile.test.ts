@@ -2,12 +2,14 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { pathToFileURL } from 'node:url';
 import { compileModule } from '../../src/backends/cpu/relaxed-simd.js';
+import { runnable } from '../support/runnable.js';
 import { fails, lanewise, NO_VULKAN, succeeds } from './command.js';
 import { scratchFile, scratchFolder } from './processes.js';
 
 const SPIRV_MAGIC = 0x07230203;
-const LIBRARY = new URL('../../src/index.ts', import.meta.url).href;
+const LIBRARY = pathToFileURL(runnable('src/index.ts')).href;
 
 const moduleWith = (exports: string): string =>
   scratchFile(

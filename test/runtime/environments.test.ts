@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import type { OpenDeviceOptions } from '../../src/index.js';
 import { runNode, scratchFolder } from '../cli/processes.js';
 import { vulkanMissing } from '../support/devices.js';
+import { scriptArgs } from '../support/runnable.js';
 
 const ON_CPU = 'cpu 1,2,3';
 const POLICIES: OpenDeviceOptions[] = [
@@ -14,7 +15,7 @@ const POLICIES: OpenDeviceOptions[] = [
 ];
 
 async function probe(requests: OpenDeviceOptions[], env: NodeJS.ProcessEnv) {
-  const args = ['--import=tsx', 'test/runtime/probe.ts', JSON.stringify(requests)];
+  const args = [...scriptArgs('test/runtime/probe.ts'), JSON.stringify(requests)];
   const { status, stdout, stderr } = await runNode(args, {
     env: { LANEWISE_BACKEND: '', LANEWISE_CUDA_DRIVER: 'no-such-cuda-driver', ...env },
   });

@@ -12,6 +12,7 @@ import { GIB } from '../../../src/core/sizes.js';
 import { succeeds } from '../../cli/command.js';
 import { runNode, scratchFolder } from '../../cli/processes.js';
 import { findCudaInclude } from '../../support/cuda-toolkit.js';
+import { scriptArgs } from '../../support/runnable.js';
 
 const { folder: include, skip } = findCudaInclude();
 const scratch = scratchFolder();
@@ -131,7 +132,7 @@ describe('a process on a driver written in C', { skip }, () => {
     ['waits on another thread, and ends with the device still open', { HOST_DRIVER_SLOW: '1' }],
   ] as const) {
     it(title, async () => {
-      const script = ['--import=tsx', beside('one-launch.ts'), ...args];
+      const script = [...scriptArgs(beside('one-launch.ts')), ...args];
       const { status, stdout, stderr } = await runNode(script, { env: environment(settings) });
       assert.equal(status, 0, stderr);
       const { info, refusal, report } = JSON.parse(stdout);

@@ -8,6 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { readCacheFile, writeCacheFile } from '../../../src/backends/native/cache-file.js';
 import { vulkanDriver } from '../../../src/backends/vulkan/index.js';
+import { scriptArgs } from '../../support/runnable.js';
 import { skipWithoutVulkan } from '../../support/vulkan.js';
 
 const nativeLibraries = (): string[] =>
@@ -26,11 +27,7 @@ const ANSWER = '-5,-10';
 async function oneLaunch(env: Record<string, string>, ...args: string[]): Promise<string> {
   const script = fileURLToPath(new URL('one-launch.ts', import.meta.url));
   const options = { env: { ...process.env, LANEWISE_VULKAN_VALIDATION: '0', ...env } };
-  const { stdout } = await promisify(execFile)(
-    process.execPath,
-    ['--import', 'tsx', script, ...args],
-    options,
-  );
+  const { stdout } = await promisify(execFile)(process.execPath, [...scriptArgs(script), ...args], options);
   return stdout.trim();
 }
 

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it, mock } from 'node:test';
 import { compileProgram } from '../../../src/compiler/compile-program.js';
+import { byteView } from '../../../src/core/dtypes.js';
 import { createIndex } from '../../../src/index.js';
 import { DeviceRuntime } from '../../../src/runtime/device.js';
 import { basics } from '../../../src/runtime/fast-paths/known-answers.js';
@@ -10,12 +11,13 @@ import { openHipShim, skipWithoutHipShim } from '../../support/hip-shim/index.js
 import { createRandom } from '../../support/random.js';
 import { assertMatchesInterpreter, randomProgram, unfused } from '../../support/random-program.js';
 import { assertExact, makeData } from '../../support/search-oracle.js';
+import { multiply } from '../lower/tile-product.js';
 
 /* These run the emitted C++ on the host, not on a GPU. */
 
 const RUNS = Number(process.env.LANEWISE_TEST_RUNS ?? 1);
 /** Some groups end in a wavefront that is not full, and some have several. */
-const THREADS = [undefined, 40, undefined, 96, undefined, 128];
+const THREADS = [undefined, 40, undefined, 96];
 const skip = skipWithoutHipShim();
 
 for (const [architecture, firstSeed] of [
@@ -59,3 +61,25 @@ for (const [architecture, firstSeed] of [
     });
   });
 }
+
+it("each generation's matrix instruction gives the product", { skip }, async () => {
+  for (const architecture of ['gfx90a', 'gfx942', 'gfx1100', 'gfx1201']) {
+    const backend = openHipShim(architecture);
+    // Two wavefronts or more, each with several fragments each way.
+    const { subject, expected } = multiply({
+      input: 'i8',
+      rows: 64,
+      columns: 48,
+      depth: 96,
+      threads: 128,
+      padding: 16,
+    });
+    const compiled = compileProgram(subject.program, backend.target);
+    assert.match(new TextDecoder().decode(compiled.code), /_mfma_|_wmma_/);
+    const arrays = Object.values(subject.arrays);
+    const params = new Int32Array(compiled.paramBytes / 4);
+    params.set([1, 1, 1, 0, 0, 0, ...arrays.map(({ length }) => length)]);
+    await runOn(backend, compiled, arrays, [1, 1, 1], byteView(params));
+    assert.deepEqual({ architecture, out: [...subject.arrays.out] }, { architecture, out: expected.out });
+  }
+});

@@ -10,6 +10,7 @@ import { disassemble, figureOf } from '../../support/hip-code-object.js';
 import { findHipLibrary } from '../../support/hip-toolkit.js';
 import { randomProgram } from '../../support/random-program.js';
 import { local, sample } from '../lower/harness.js';
+import { multiply } from '../lower/tile-product.js';
 import { compileWithHiprtc } from './hip-support.js';
 
 /* These compile with the real hiprtc and read the machine code. Nothing runs. */
@@ -51,13 +52,13 @@ for (const architecture of SURVEYED) {
 const WIDE_LOAD = /^global_load_(?:dwordx4|b128)/m;
 const HOT_KERNELS = {
   streamingLanes: [WIDE_LOAD, /^v_dot4c?_i32_iu?8/m, /^ds_bpermute/m],
-  tiledLanes: [WIDE_LOAD, /^v_dot4c?_i32_iu?8/m, /^ds_(?:read|load)_b128/m, /^s_barrier/m],
+  tiledLanes: [WIDE_LOAD, /^v_(?:mfma|wmma)_i32/m, /^s_barrier/m],
   rescore: [WIDE_LOAD],
 };
 
 for (const [seed, architecture] of ['gfx90a', 'gfx1100'].entries()) {
   describe(`hiprtc for ${architecture}`, { skip }, () => {
-    it("keeps the search's hot kernels in registers, with wide loads and byte products", () => {
+    it("keeps the search's hot kernels in registers, with wide loads, byte products and matrix instructions", () => {
       const kernels = library(architecture);
       for (const [name, instructions] of Object.entries(HOT_KERNELS)) {
         const kernel = kernels.find((candidate) => candidate.name === name) as Kernel;
@@ -119,6 +120,15 @@ describe('hiprtc', { skip }, () => {
       assertUses(machineCode(program, architecture), [/v_dot4c?_i32_iu?8/, /v_dot4_u32_u8/]);
     for (const architecture of ['gfx900', 'gfx90c', 'gfx1010'])
       assert.doesNotMatch(machineCode(program, architecture), /dot4/);
+  });
+
+  it('has the matrix instruction of each generation', () => {
+    const { program } = multiply({ input: 'i8', rows: 16, columns: 16, depth: 32, threads: 64 }).subject;
+    assert.match(machineCode(program, 'gfx908'), /^v_mfma_i32_16x16x16i8/m);
+    assert.match(machineCode(program, 'gfx942'), /^v_mfma_i32_16x16x32_i8/m);
+    // `neg_lo` marks both operands as signed.
+    for (const architecture of ['gfx1151', 'gfx1201'])
+      assert.match(machineCode(program, architecture), /^v_wmma_i32_16x16x16_iu8 .* neg_lo:\[1,1,0\]$/m);
   });
 
   it('takes the largest local array, and branches that nest deeply', () => {

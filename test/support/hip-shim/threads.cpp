@@ -5,6 +5,8 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "shim.h"
+
 constexpr unsigned MAX_THREADS = 1024, MAX_LANES = 64, MIN_LANES = 32;
 constexpr unsigned STACK_BYTES = 256 << 10, SHARED_BYTES = 64 << 10, GUARD_BYTES = 4096;
 constexpr unsigned char JUNK = 0xcd;
@@ -20,8 +22,8 @@ struct Meeting {
 
 struct Wavefront {
   Meeting meeting;
-  // A thread may send its next word before the others have read its last.
-  unsigned words[2][MAX_LANES];
+  // A thread may send its next message before the others have read its last.
+  Message messages[2][MAX_LANES];
 };
 
 struct Thread {
@@ -54,12 +56,12 @@ static void meet(Meeting &meeting) {
 
 extern "C" void shim_barrier() { meet(group); }
 
-extern "C" const unsigned *shim_exchange(unsigned word) {
+extern "C" const Message *shim_exchange(Message message) {
   Wavefront &wavefront = wavefronts[shim_thread / lanes];
-  unsigned *words = wavefront.words[wavefront.meeting.round % 2];
-  words[shim_thread % lanes] = word;
+  Message *messages = wavefront.messages[wavefront.meeting.round % 2];
+  messages[shim_thread % lanes] = message;
   meet(wavefront.meeting);
-  return words;
+  return messages;
 }
 
 // A fiber serves the same thread of every group.

@@ -38,7 +38,7 @@ export function emitHip(
   const out = new Source();
   const memories = new Memories(out, program);
   checkSizes(program, memories.sizes.local, { name: 'HIP', maxLocalBytes: MAX_LOCAL_BYTES });
-  new Printer(out, memories, subgroupWidth).print(body);
+  new Printer(out, memories, program, subgroupWidth).print(body);
 
   const lines = [
     // A line break would end the comment, and a backslash or a trigraph would extend it.

@@ -53,7 +53,10 @@ export class Memories {
     const { out } = this;
     const type = typeOf(results[0]);
     if (results.length === 1) return [out.compute(type, this.element(memory, index))];
-    const run = out.keep(this.runType(memory, results.length), this.run(memory, index, results.length));
+    const run = out.keep(
+      out.vectorType(memory.element, results.length),
+      this.run(memory, index, results.length),
+    );
     return results.map((_, n) => out.compute(type, `${run}[${n}]`));
   }
 
@@ -64,7 +67,9 @@ export class Memories {
       out.line(`${this.element(memory, index)} = ${out.operand(values[0])};`);
     } else {
       const elements = values.map((value) => `(${memory.element})${out.operand(value)}`).join(', ');
-      out.line(`${this.run(memory, index, length)} = ${this.runType(memory, length)}{${elements}};`);
+      out.line(
+        `${this.run(memory, index, length)} = ${out.vectorType(memory.element, length)}{${elements}};`,
+      );
     }
   }
 
@@ -84,6 +89,14 @@ export class Memories {
     const old = out.variable(type, operands[0]);
     out.line(`${call('compare_exchange_strong', `&${old}`, operands[1], RELAXED)};`);
     return out.compute(type, old);
+  }
+
+  /** A constant is added after widening, where the compiler can make it the instruction's offset. */
+  element(memory: Memory, index: Value): string {
+    const { base, skip } = splitIndex(memory, index);
+    const position =
+      base && skip > 0 ? `(i64)(i32)${this.out.operand(base)} + ${skip}` : this.out.operand(index);
+    return `${this.named(memory).name}[${position}]`;
   }
 
   private declareBuffer({ element, binding }: GlobalMemory, qualifier: string): Named {
@@ -112,23 +125,8 @@ export class Memories {
     return memory.space === 'global' ? this.buffers[memory.binding] : (this.arrays.get(memory) as Named);
   }
 
-  /** A constant is added after widening, where the compiler can make it the instruction's offset. */
-  private element(memory: Memory, index: Value): string {
-    const { base, skip } = splitIndex(memory, index);
-    const position =
-      base && skip > 0 ? `(i64)(i32)${this.out.operand(base)} + ${skip}` : this.out.operand(index);
-    return `${this.named(memory).name}[${position}]`;
-  }
-
   /** Consecutive elements as one vector, which the IR has aligned to its size. */
   private run(memory: Memory, index: Value, count: number): string {
-    return `*(${this.named(memory).qualifier}${this.runType(memory, count)} *)&${this.element(memory, index)}`;
-  }
-
-  private runType({ element }: Memory, count: number): string {
-    const name = `${element}x${count}`;
-    const attributes = `vector_size(${count * bytesOf(element)}), may_alias`;
-    this.out.declarations.add(`typedef ${element} __attribute__((${attributes})) ${name};`);
-    return name;
+    return `*(${this.named(memory).qualifier}${this.out.vectorType(memory.element, count)} *)&${this.element(memory, index)}`;
   }
 }

@@ -4,11 +4,13 @@ import {
   type Instruction,
   isPure,
   type LoopInstruction,
+  type Program,
   type PureInstruction,
   type Value,
 } from '../../ir/program.js';
 import { ARGUMENTS_NAME } from '../ptx/abi.js';
 import { emitArithmetic } from './arithmetic.js';
+import { Fragments } from './fragments.js';
 import type { Memories } from './memories.js';
 import { heldAs, noForm, typeOf } from './operands.js';
 import type { Source } from './source.js';
@@ -19,12 +21,14 @@ export class Printer {
   private readonly out: Source;
   private readonly memories: Memories;
   private readonly wavefronts: Wavefronts;
+  private readonly fragments: Fragments;
   private readonly loopResults: (readonly string[])[] = [];
 
-  constructor(out: Source, memories: Memories, wavefront: number) {
+  constructor(out: Source, memories: Memories, program: Program, wavefront: number) {
     this.out = out;
     this.memories = memories;
     this.wavefronts = new Wavefronts(out, wavefront);
+    this.fragments = new Fragments(out, memories, program, wavefront);
   }
 
   print(block: Block): void {
@@ -51,6 +55,17 @@ export class Printer {
       case 'shuffle':
       case 'ballot':
         return [this.wavefronts[step.op](step)];
+      case 'fragmentClear':
+        this.fragments.clear(step);
+        return [];
+      case 'fragmentLoad':
+        this.fragments.load(step);
+        return [];
+      case 'fragmentMultiplyAdd':
+        this.fragments.multiplyAdd(step);
+        return [];
+      case 'fragmentElement':
+        return [this.fragments.element(step)];
       default:
         throw noForm(step.op);
     }

@@ -1,5 +1,6 @@
+import { bytesOf } from '../../../core/dtypes.js';
 import type { Value } from '../../ir/program.js';
-import type { ScalarType } from '../../ir/types.js';
+import type { ElementType, ScalarType } from '../../ir/types.js';
 import { heldAs, literal, typeOf } from './operands.js';
 
 const INDENT = '  ';
@@ -39,6 +40,13 @@ export class Source {
 
   compute(type: ScalarType, expression: string): string {
     return this.keep(heldAs(type), expression);
+  }
+
+  vectorType(element: ElementType, count: number): string {
+    const name = `${element}x${count}`;
+    const attributes = `vector_size(${count * bytesOf(element)}), may_alias`;
+    this.declarations.add(`typedef ${element} __attribute__((${attributes})) ${name};`);
+    return name;
   }
 
   variable(typeName: string, initial?: string): string {

@@ -1,6 +1,7 @@
 import type { Capabilities, Target } from '../../../core/capabilities.js';
 import { LanewiseError } from '../../../core/errors.js';
 import { GIB, KIB } from '../../../core/sizes.js';
+import { matrixShapesOf } from './matrix-units.js';
 
 /** What hiprtc needs, beside `--offload-arch`, to compile the emitted code with the IR's meaning. */
 export const HIPRTC_OPTIONS: readonly string[] = [
@@ -65,7 +66,7 @@ export function hipCapabilities({ architecture, wavefront, ...limits }: HipDevic
     exactArithmetic: [],
     atomics64: true,
     floatAtomicAdd: ['f32', 'f64'],
-    matrixShapes: [],
+    matrixShapes: matrixShapesOf(architecture, wavefront),
     asyncCopy: false,
     readOnlyLoads: true,
     ...limits,

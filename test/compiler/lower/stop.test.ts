@@ -4,6 +4,7 @@ import { compileProgram } from '../../../src/compiler/compile-program.js';
 import { buildProgram } from '../../../src/compiler/frontend/index.js';
 import { interpret } from '../../../src/compiler/interpreter/index.js';
 import type { Program } from '../../../src/compiler/ir/program.js';
+import { i32 } from '../../../src/compiler/ir/values.js';
 import { optimise } from '../../../src/compiler/opt/index.js';
 import { PARAMS } from '../../../src/core/backend.js';
 import { byteView } from '../../../src/core/dtypes.js';
@@ -14,7 +15,7 @@ import { BARE_GPU, CPU_LIKE, GPU_8, GPU_32 } from '../../support/capabilities.js
 import { BACKENDS, describeOn } from '../../support/devices.js';
 import { assertSameBuffers, interpretCase, randomProgram } from '../../support/random-program.js';
 import { validateSpirv } from '../../support/vulkan.js';
-import { instructionsOf, lowerFor, sequence } from './harness.js';
+import { instructionsOf, lowerFor, run, sample, sequence } from './harness.js';
 
 const THREADS = 8;
 const UNTOUCHED = -7;
@@ -123,10 +124,10 @@ for (const { name, program, expected } of CASES) {
   test(`${name}: the interpreter sees no fault, wherever it stops`, () => {
     for (const device of [CPU_LIKE, GPU_8]) {
       const lowered = optimise(lowerFor(optimise(program), device, stoppable).program);
-      const run = (how: Run) => interpreted(lowered, how, device.subgroupWidth);
-      assert.deepEqual(run({ n: SOME, flag: 0 }), expected);
-      assert.deepEqual(run({ n: SOME, flag: 1 }), untouched);
-      assert.deepEqual(run({ n: ENDLESS, flag: 'raised by the kernel' }), untouched);
+      const outcome = (how: Run) => interpreted(lowered, how, device.subgroupWidth);
+      assert.deepEqual(outcome({ n: SOME, flag: 0 }), expected);
+      assert.deepEqual(outcome({ n: SOME, flag: 1 }), untouched);
+      assert.deepEqual(outcome({ n: ENDLESS, flag: 'raised by the kernel' }), untouched);
     }
   });
 }
@@ -140,7 +141,7 @@ describeOn('a stoppable kernel', BACKENDS, ({ name: backendName }) => {
       const compiled = compileProgram(program, backend.target, stoppable);
       if (compiled.format === 'spirv') validateSpirv(compiled.code);
       const loaded = backend.load(compiled);
-      const run = async (how: Run) => {
+      const outcome = async (how: Run) => {
         const out = Int32Array.from(untouched);
         await backend.submit([
           write(out, buffers[0]),
@@ -156,9 +157,9 @@ describeOn('a stoppable kernel', BACKENDS, ({ name: backendName }) => {
         ]);
         return [...out];
       };
-      assert.deepEqual(await run({ n: SOME, flag: 0 }), expected, name);
-      assert.deepEqual(await run({ n: SOME, flag: 1 }), untouched, name);
-      assert.deepEqual(await run({ n: ENDLESS, flag: 'raised by the kernel' }), untouched, name);
+      assert.deepEqual(await outcome({ n: SOME, flag: 0 }), expected, name);
+      assert.deepEqual(await outcome({ n: SOME, flag: 1 }), untouched, name);
+      assert.deepEqual(await outcome({ n: ENDLESS, flag: 'raised by the kernel' }), untouched, name);
     }
   });
 });
@@ -174,6 +175,33 @@ test('random programs keep their results with the flag down, and do nothing with
       });
       assertSameBuffers(original, results, flag ? original.buffers : undefined);
     }
+  }
+});
+
+test('a counted loop that runs in stretches makes the same steps, up or down', () => {
+  const TOP = 2 ** 31 - 1;
+  const counts = [
+    { type: 'i32', op: 'lt', step: 1, ends: [-9000, 12_000] },
+    { type: 'i32', op: 'lt', step: 3, ends: [5, 5] },
+    { type: 'i32', op: 'le', step: 7, ends: [0, 70_000] },
+    { type: 'i32', op: 'le', step: -2, ends: [20_001, -3] },
+    { type: 'i32', op: 'lt', step: 2 ** 15, ends: [-TOP + 2 ** 30, TOP - 2 ** 30 - 2 ** 29] },
+    { type: 'u32', op: 'lt', step: 5, ends: [TOP - 30_000, TOP + 30_000] },
+    { type: 'u32', op: 'lt', step: -1, ends: [TOP + 9000, TOP - 9000] },
+  ] as const;
+  for (const { type, op, step, ends } of counts) {
+    const arrays = { ends: Int32Array.from(ends), out: new Int32Array(2) };
+    const counting = sample({}, arrays, (b, { ends, out }) => {
+      const [start, bound] = [0, 1].map((n) => b.bitcast(b.load(ends, i32(n)), type));
+      const results = b.loop([start, i32(0)], [type, 'i32'], ([i, hash]) => {
+        b.if(b.not(step > 0 ? b[op](i, bound) : b[op](bound, i)), () => b.break([i, hash]));
+        return [b.add(i, step), b.add(b.mul(hash, 31), b.bitcast(i, 'i32'))];
+      });
+      for (const [n, result] of results.entries()) b.store(out, i32(n), b.bitcast(result, 'i32'));
+    });
+    const { program } = lowerFor(optimise(counting.program), CPU_LIKE, stoppable);
+    assert.equal(instructionsOf(program, 'loop').length, 3);
+    assert.deepEqual(run({ program, arrays: { ...arrays, flag: new Int32Array(1) } }).out, run(counting).out);
   }
 });
 

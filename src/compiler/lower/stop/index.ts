@@ -12,6 +12,7 @@ import type { Type } from '../../ir/types.js';
 import { FALSE, i32, TRUE } from '../../ir/values.js';
 import { blocksOf, contains } from '../../ir/walk.js';
 import { countUses, findCollective } from '../group-structure.js';
+import { asCounted, type CountedLoop, sureTrips } from './counted-loop.js';
 import { StopSignal } from './signal.js';
 import { POLL_INTERVAL, Workload } from './workload.js';
 
@@ -140,21 +141,48 @@ class Stopper extends Rewriter {
   }
 
   private longLoop(loop: LoopInstruction, args: readonly Value[]): readonly Value[] {
+    const together = this.collective.has(loop);
     const { results, stopped } = this.loop(args, typesOf(loop.results), (params) => {
       this.bind(loop.params, params);
+      const cost = this.workload.iterationCosts.get(loop) as number;
+      const counted = together || this.workload.nests(loop) ? undefined : asCounted(loop);
+      if (counted) return this.stretch(loop, counted, params, cost);
       const next = this.inline(loop.body);
       // At the bottom, the poll leaves the loop's own test where emitters look for it.
-      if (this.b.reachable) this.spendFuel(loop);
+      if (this.b.reachable) this.spendFuel(i32(cost), together);
       return next;
     });
     this.stopIf(stopped);
     return results;
   }
 
-  private spendFuel(loop: LoopInstruction): void {
+  /** Runs as many iterations as lie between two polls in a loop of their own, which then pays nothing for them. */
+  private stretch(
+    loop: LoopInstruction,
+    counted: CountedLoop,
+    from: readonly Value[],
+    cost: number,
+  ): Value[] {
+    const { b } = this;
+    const { test, position, step } = counted;
+    const { instructions } = loop.body;
+    for (const instruction of instructions.slice(0, instructions.indexOf(test) + 1)) this.visit(instruction);
+    const trips = sureTrips(b, counted, this.get, Math.ceil(POLL_INTERVAL / cost));
+    const end = b.add(from[position], b.mul(b.bitcast(trips, from[position].type), step));
+    const reached = this.withExit(undefined, () =>
+      b.loop(from, typesOf(from), (params) => {
+        this.bind(loop.params, params);
+        b.if(b.eq(params[position], end), () => b.break(params));
+        return this.inline({ ...loop.body, instructions: instructions.filter((other) => other !== test) });
+      }),
+    );
+    this.spendFuel(b.mul(b.bitcast(trips, 'i32'), cost), false);
+    return reached;
+  }
+
+  private spendFuel(cost: Value, together: boolean): void {
     const { b, signal, fuel } = this;
-    const together = this.collective.has(loop);
-    const left = b.sub(fuel[together ? 1 : 0], this.workload.iterationCosts.get(loop) as number);
+    const left = b.sub(fuel[together ? 1 : 0], cost);
     const [next] = b.if(
       b.lt(left, 0),
       () => {

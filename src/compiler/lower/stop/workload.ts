@@ -22,6 +22,11 @@ export class Workload {
     this.blockCost(body);
   }
 
+  /** Whether there is another long loop inside. */
+  nests({ body }: LoopInstruction): boolean {
+    return body.instructions.some((instruction) => this.long.has(instruction));
+  }
+
   private blockCost({ instructions }: Block): number {
     return instructions.reduce((sum, instruction) => sum + this.cost(instruction), 0);
   }

@@ -29,6 +29,11 @@ const onModel = (architecture: number) => async (poolBytes?: number) => {
   return new DeviceRuntime(await openModel({ architecture }), poolBytes);
 };
 
+const onShim = (architecture: string) => async (poolBytes?: number) => {
+  const { openHipShim } = await import('./hip-shim/index.js');
+  return new DeviceRuntime(openHipShim(architecture), poolBytes);
+};
+
 /** What WebGPU guarantees, and about what Metal and Direct3D 12 give of storage buffers. */
 export const LOWEST_LIMITS = {
   maxStorageBuffersPerShaderStage: 8,
@@ -48,6 +53,8 @@ const OPENERS = {
   'cuda model of sm_80': onModel(80),
   'cuda model of sm_75': onModel(75),
   'cuda model of sm_70': onModel(70),
+  'hip shim of gfx90a': onShim('gfx90a'),
+  'hip shim of gfx1100': onShim('gfx1100'),
   interpreter: async (poolBytes?: number) => interpreterDevice(undefined, poolBytes),
 };
 
@@ -119,10 +126,10 @@ export interface Subject {
 
 /**
  * Repeats a suite for each device. One that runs on Vulkan also runs on an NVIDIA card, where there is one,
- * and on WebGPU where LANEWISE_TEST_DEVICES asks for that.
+ * and on WebGPU or the HIP shim where LANEWISE_TEST_DEVICES asks for that.
  */
 export function describeOn(title: string, names: readonly DeviceName[], suite: (subject: Subject) => void) {
-  const onRequest = CHOSEN.filter((name) => backendOf(name) === 'webgpu') as DeviceName[];
+  const onRequest = CHOSEN.filter((name) => /^(?:webgpu|hip shim)/.test(name)) as DeviceName[];
   for (const name of new Set<DeviceName>(
     names.includes('vulkan') ? [...names, 'cuda', ...onRequest] : names,
   )) {

@@ -99,6 +99,8 @@ export interface BackendExtensions {
   /** Page-locked memory, which only `copy` commands can name. The device reaches it with no staging copy. */
   readonly pinned?: { allocate(bytes: number): HostAllocation };
   readonly stopFlags?: { take(): StopFlag };
+  /** What the device has left now, for all processes. */
+  readonly freeBytes?: () => number;
 }
 
 /**

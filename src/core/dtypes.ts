@@ -69,3 +69,8 @@ export function byteView(array: ArrayBufferView): Uint8Array {
     throw invalidArgument('A typed array is detached: its memory has been transferred elsewhere.');
   }
 }
+
+export function overlap(a: ArrayBufferView, b: ArrayBufferView): boolean {
+  const end = Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength);
+  return a.buffer === b.buffer && Math.max(a.byteOffset, b.byteOffset) < end;
+}

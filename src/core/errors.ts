@@ -7,6 +7,7 @@ export type ErrorCode =
   | 'OUT_OF_BOUNDS'
   | 'CANCELLED'
   | 'TIMEOUT'
+  | 'QUEUE_FULL'
   | 'UNSUPPORTED'
   | 'LOADER_NOT_FOUND'
   | 'NO_DEVICE'
@@ -29,8 +30,10 @@ export function invalidArgument(message: string): LanewiseError {
   return new LanewiseError('INVALID_ARGUMENT', message);
 }
 
+export function cancelled(signal: AbortSignal): LanewiseError {
+  return new LanewiseError('CANCELLED', 'The operation was cancelled.', { cause: signal.reason });
+}
+
 export function throwIfCancelled(signal: AbortSignal | undefined): void {
-  if (signal?.aborted) {
-    throw new LanewiseError('CANCELLED', 'The operation was cancelled.', { cause: signal.reason });
-  }
+  if (signal?.aborted) throw cancelled(signal);
 }

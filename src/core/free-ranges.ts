@@ -1,10 +1,14 @@
 /** The unused parts of an address range, handed out first fit. */
 export class FreeRanges {
   /** In order of address, none touching the next. */
-  private readonly gaps: { start: number; end: number }[];
+  readonly gaps: { start: number; end: number }[];
 
   constructor(start: number, end: number) {
     this.gaps = [{ start, end }];
+  }
+
+  get largest(): number {
+    return this.gaps.reduce((most, { start, end }) => Math.max(most, end - start), 0);
   }
 
   /** The start of `size` free units that end by `limit`, if there are any. */

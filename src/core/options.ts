@@ -28,6 +28,8 @@ export function wholeNumber(min: number, max: number = Number.MAX_SAFE_INTEGER):
   return z.int({ error }).check(z.gte(min, { error }), z.lte(max, { error }));
 }
 
+export const flagField = z.optional(z.boolean({ error: 'must be true or false' }));
+
 export function oneOf<const T extends readonly string[]>(names: T): z.ZodMiniEnum<{ [K in T[number]]: K }> {
   return z.enum(names, { error: `must be one of ${names.join(', ')}` });
 }

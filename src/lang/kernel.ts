@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import type { Triple } from '../core/capabilities.js';
 import type { DType } from '../core/dtypes.js';
 import { invalidArgument } from '../core/errors.js';
-import { extentField, parseOptions, show, toTriple } from '../core/options.js';
+import { extentField, flagField, parseOptions, show, toTriple } from '../core/options.js';
 import { type ArgSpecs, type BufferArg, isArgSpec } from './args.js';
 import type { Context, KernelArray, ReadonlyKernelArray, Scalar } from './context.js';
 import { type Definition, define, type Uses } from './definition.js';
@@ -31,6 +31,8 @@ export interface KernelOptions<A extends ArgSpecs, U extends Uses> {
   readonly uses?: U;
   /** Set to false to drop bounds checks. A stray access can then corrupt any memory on the device. */
   readonly checked?: boolean;
+  /** Whether its loops poll a flag, so that it can be stopped. By default they do in launches with a signal or time-out. */
+  readonly cancellable?: boolean;
 }
 
 export interface Kernel<A extends ArgSpecs = ArgSpecs> {
@@ -38,6 +40,7 @@ export interface Kernel<A extends ArgSpecs = ArgSpecs> {
   readonly args: A;
   readonly threads: Triple;
   readonly checked: boolean;
+  readonly cancellable?: boolean;
 }
 
 // Registered, so that the command can compile kernels made with another copy of the package.
@@ -52,7 +55,8 @@ const kernelOptions = z.strictObject({
   ),
   threads: z.optional(extentField(1)),
   uses: usesField,
-  checked: z.optional(z.boolean({ error: 'must be true or false' })),
+  checked: flagField,
+  cancellable: flagField,
 });
 
 /** Declares a function that runs on a device, once for each thread. It compiles at its first launch. */
@@ -76,6 +80,7 @@ export function kernel<const A extends ArgSpecs, U extends Uses = Record<never, 
     args: Object.freeze(parsed.args) as A,
     threads,
     checked: parsed.checked ?? true,
+    cancellable: parsed.cancellable,
     [DEFINITION]: define(body, parsed.uses, kernel),
   });
 }

@@ -1,130 +1,237 @@
+import * as z from 'zod/mini';
 import type { Backend, DeviceInfo } from '../core/backend.js';
 import type { Capabilities } from '../core/capabilities.js';
 import {
-  bytesOf,
   byteView,
-  DTYPES,
   type DType,
   dtypeOf,
   HOST_ARRAYS,
   type HostArrays,
-  isDType,
   type TypedArray,
 } from '../core/dtypes.js';
-import { invalidArgument, LanewiseError } from '../core/errors.js';
-import { show } from '../core/options.js';
-import { formatCount } from '../core/sizes.js';
+import { invalidArgument, throwIfCancelled } from '../core/errors.js';
+import { parseOptions, show } from '../core/options.js';
 import type { ArgSpecs } from '../lang/args.js';
 import type { Kernel } from '../lang/kernel.js';
-import { type DeviceBuffer, isHostArray, PooledBuffer } from './buffer.js';
+import { Activity } from './activity.js';
+import { type Arena, DeviceArena } from './arena.js';
+import { type DeviceBuffer, isHostArray, type PooledBuffer } from './buffer.js';
 import { CommandList } from './command-list.js';
+import { BUDGET_WINDOW_MS, CpuFallback } from './cpu-fallback.js';
+import type { Device, DeviceMetrics, DTypeOf, FillOptions, Scope } from './device-api.js';
+import type { RuntimeOptions } from './device-options.js';
+import { withDriver } from './drivers.js';
+import { CapturedGraph, type Graph } from './graphs/graph.js';
+import { DEFAULT_CACHED_GRAPHS, GraphCache } from './graphs/graph-cache.js';
 import { KernelCache } from './kernel-cache.js';
-import { type LaunchArgs, type LaunchOptions, launch } from './launch.js';
-import { defaultPoolBytes, type MemoryUsage, Pool } from './pool.js';
-import { Queue } from './queue.js';
+import type { LaunchArgs } from './launch/checks.js';
+import { type LaunchOptions, launch } from './launch/launch.js';
+import { batch, type Recorder } from './launch/recorder.js';
+import { checkShape, Memory } from './memory/device-memory.js';
+import type { LeakReport } from './memory/leaks.js';
+import type { PinnedArray } from './memory/pinned.js';
+import type { Pool } from './memory/pool.js';
+import type { UnifiedBuffer } from './memory/unified.js';
+import { KernelProfiler } from './profiler.js';
+import { openScope } from './resource-scope.js';
 import type { Allocator } from './scope.js';
+import { type CancelOptions, rejecting } from './streams/cancellation.js';
+import { allOver } from './streams/job.js';
+import { DEFAULT_IN_FLIGHT, type Line } from './streams/line.js';
+import { Queue } from './streams/queue.js';
+import {
+  type JobOptions,
+  type Stream,
+  type StreamOptions,
+  Streams,
+  streamField,
+  synchronize,
+} from './streams/stream.js';
 
-const MAX_LENGTH = 2 ** 31 - 1;
+export type { Device };
 
-type PlainDType = Exclude<DType, 'bool' | 'f16' | 'bf16'>;
-type DTypeOf<T> = { [D in PlainDType]: T extends HostArrays[D] ? D : never }[PlainDType];
-
-/** An open GPU, or the CPU. Its work runs in the order in which it was asked for. */
-export interface Device extends AsyncDisposable {
-  readonly info: DeviceInfo;
-  readonly memory: { usage(): MemoryUsage };
-  /** A buffer of zeros. */
-  alloc<D extends DType>(dtype: D, length: number): DeviceBuffer<D>;
-  /** A buffer with the values that the array has now. Name the dtype for f16, bf16 and bool. */
-  upload<T extends TypedArray>(values: T): DeviceBuffer<DTypeOf<T>>;
-  upload<D extends DType>(values: HostArrays[D], dtype: D): DeviceBuffer<D>;
-  /** Runs a kernel. Host arrays are uploaded and, unless inputs, written back: leave them alone until it settles. */
-  launch<A extends ArgSpecs>(kernel: Kernel<A>, args: LaunchArgs<A>, options?: LaunchOptions): Promise<void>;
-  /** Waits for all work submitted so far. */
-  synchronize(): Promise<void>;
-  /** Waits for submitted work, then frees every buffer. */
-  close(): Promise<void>;
-}
-
-function requireDType(dtype: unknown): void {
-  if (!isDType(dtype))
-    throw invalidArgument(`The dtype must be one of ${DTYPES.join(', ')}, but it is ${show(dtype)}.`);
-}
+const fillOptions = z.strictObject({ stream: streamField });
 
 /** A device, with the parts that the library's own operators use. */
 export class DeviceRuntime implements Device, Allocator {
   readonly info: DeviceInfo;
   readonly capabilities: Capabilities;
+  readonly backend: Backend;
+  readonly profiler: KernelProfiler;
   readonly queue: Queue;
+  readonly streams: Streams;
   readonly kernels: KernelCache;
+  readonly memory: Memory;
   readonly pool: Pool;
-  readonly memory = { usage: (): MemoryUsage => this.pool.usage() };
+  readonly graphCache: GraphCache;
+  readonly #activity: Activity;
+  readonly #fallback: CpuFallback;
+  #closing: Promise<LeakReport> | undefined;
 
-  constructor(
-    backend: Backend,
-    poolBytes = defaultPoolBytes(backend.info),
-    kernels = new KernelCache(backend),
-  ) {
+  /** `settings` may be just `poolBytes`. */
+  constructor(backend: Backend, settings?: RuntimeOptions | number, kernels = new KernelCache(backend)) {
+    const options = typeof settings === 'object' ? settings : { poolBytes: settings };
+    const { maxQueued = Infinity, maxInFlight = DEFAULT_IN_FLIGHT, graphCache = true } = options;
     this.info = backend.info;
     this.capabilities = backend.target.capabilities;
-    this.queue = new Queue(backend);
+    this.backend = backend;
+    this.profiler = new KernelProfiler(backend);
+    this.#activity = new Activity(this.info, this.profiler);
+    this.queue = new Queue(backend, { maxQueued, maxInFlight }, this.#activity);
+    this.streams = new Streams(this.queue);
     this.kernels = kernels;
-    this.pool = new Pool(backend, poolBytes);
+    this.memory = new Memory(backend, this, options);
+    this.pool = this.memory.pool;
+    this.graphCache = new GraphCache(
+      backend.graphs,
+      graphCache === true ? DEFAULT_CACHED_GRAPHS : Number(graphCache),
+    );
+    this.#fallback = new CpuFallback(
+      this.info,
+      options.cpuFallbackBudgetMs ?? BUDGET_WINDOW_MS,
+      async () =>
+        new DeviceRuntime(await withDriver('cpu', (driver) => driver.open(0)), {
+          zeroOnFree: options.zeroOnFree,
+        }),
+    );
+    if (options.profile) this.profiler.start();
+  }
+
+  get idle(): boolean {
+    return this.queue.newestJobs.length === 0;
   }
 
   commands(): CommandList {
-    return new CommandList(this.queue, this.kernels, this.capabilities.maxGroups);
+    return new CommandList(this);
+  }
+
+  /** The line for a user's job, if it may join. */
+  admit({ stream, signal }: JobOptions): Line {
+    this.queue.requireOpen();
+    throwIfCancelled(signal);
+    const line = this.streams.lineFor(stream);
+    line.requireRoom();
+    return line;
   }
 
   allocate<D extends DType>(dtype: D, length: number): PooledBuffer<D> {
-    this.queue.requireOpen();
-    if (length > MAX_LENGTH) {
-      throw new LanewiseError(
-        'OUT_OF_MEMORY',
-        `A buffer holds at most ${formatCount(MAX_LENGTH)} elements, not ${formatCount(length)}.`,
-      );
-    }
-    const region = this.pool.take(length * bytesOf(dtype));
-    return new PooledBuffer(dtype, region, { queue: this.queue, release: () => this.pool.release(region) });
+    return this.memory.allocate(dtype, length, this.queue.main);
   }
 
-  alloc<D extends DType>(dtype: D, length: number): PooledBuffer<D> {
-    requireDType(dtype);
-    if (!Number.isInteger(length) || length < 0)
-      throw invalidArgument(`A buffer's length must be a whole number, but it is ${show(length)}.`);
-    const buffer = this.allocate(dtype, length);
-    this.queue.post([{ kind: 'zero', to: buffer.regionOn(this.queue) }]);
+  allocatorFor(line: Line): Allocator {
+    return { allocate: (dtype, length) => this.memory.allocate(dtype, length, line) };
+  }
+
+  /** Runs a library operation that needs f64: here if the device has it, and otherwise on the CPU. */
+  async withF64<T>(
+    operation: string,
+    work: (device: DeviceRuntime) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    this.queue.requireOpen();
+    return this.capabilities.f64 ? work(this) : this.#fallback.run(operation, 'f64', work, signal);
+  }
+
+  alloc<D extends DType>(dtype: D, length: number, options?: FillOptions): PooledBuffer<D> {
+    checkShape(dtype, length);
+    const line = this.#lineToFill(options, 'alloc');
+    const buffer = this.memory.allocate(dtype, length, line);
+    this.commands().zero(buffer).post(line);
     return buffer;
   }
 
-  upload<T extends TypedArray>(values: T): DeviceBuffer<DTypeOf<T>>;
-  upload<D extends DType>(values: HostArrays[D], dtype: D): DeviceBuffer<D>;
-  upload(values: TypedArray, dtype = dtypeOf(values)): DeviceBuffer {
+  upload<T extends TypedArray>(values: T, dtype?: undefined, options?: FillOptions): DeviceBuffer<DTypeOf<T>>;
+  upload<D extends DType>(values: HostArrays[D], dtype: D, options?: FillOptions): DeviceBuffer<D>;
+  upload(values: TypedArray, dtype = dtypeOf(values), options?: FillOptions): DeviceBuffer {
     if (dtype === undefined) throw invalidArgument(`upload takes a typed array, not ${show(values)}.`);
-    requireDType(dtype);
+    checkShape(dtype, 0);
     if (!isHostArray(values, dtype))
       throw invalidArgument(`${dtype} is uploaded from a ${HOST_ARRAYS[dtype].name}, not ${show(values)}.`);
     const bytes = byteView(values);
-    const buffer = this.allocate(dtype, values.length);
+    const line = this.#lineToFill(options, 'upload');
+    const buffer = this.memory.allocate(dtype, values.length, line);
     // A copy, because the caller has no promise to wait for before reusing the array.
-    this.queue.post([{ kind: 'write', from: bytes.slice(), to: buffer.regionOn(this.queue) }]);
+    this.commands().add({ kind: 'write', from: bytes.slice(), to: buffer }).post(line);
     return buffer;
   }
 
+  unified<D extends DType>(dtype: D, length: number): UnifiedBuffer<D> {
+    checkShape(dtype, length);
+    return this.memory.unified(dtype, length);
+  }
+
+  pinned<D extends DType>(dtype: D, length: number): PinnedArray<D> {
+    checkShape(dtype, length);
+    return this.memory.pinned(dtype, length);
+  }
+
+  arena(): Arena {
+    return new DeviceArena(this);
+  }
+
+  capture(describe: (graph: Recorder) => void): Graph {
+    return new CapturedGraph(this, describe);
+  }
+
+  scope(): Scope;
+  scope<T>(work: (scope: Scope) => T): T;
+  scope(work?: (scope: Scope) => unknown): unknown {
+    return openScope(this, work);
+  }
+
   launch<A extends ArgSpecs>(kernel: Kernel<A>, args: LaunchArgs<A>, options?: LaunchOptions): Promise<void> {
-    return launch(this, kernel, args, options);
+    return rejecting(() => launch(this, kernel, args, options));
   }
 
-  synchronize(): Promise<void> {
-    return this.queue.submit([]);
+  batch(describe: (batch: Recorder) => void, options?: JobOptions): Promise<void> {
+    return rejecting(() => batch(this, describe, options));
   }
 
-  async close(): Promise<void> {
-    await this.queue.close();
-    this.pool.clear();
+  stream(name = 'main', options?: StreamOptions): Stream {
+    return this.streams.get(name, options);
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+  synchronize(options?: CancelOptions): Promise<void> {
+    return synchronize(this.queue, this.queue.newestJobs, options);
+  }
+
+  metrics(): DeviceMetrics {
+    const { jobs, launches, transfers } = this.#activity;
+    return {
+      memory: this.memory.stats(),
+      streams: this.queue.lines.map(({ name, queued, inFlight }) => ({ name, queued, inFlight })),
+      jobs: { ...jobs },
+      launches,
+      transfers: { ...transfers },
+      graphCache: this.graphCache.stats(),
+      cpuFallback: this.#fallback.metrics(),
+    };
+  }
+
+  close(): Promise<LeakReport> {
+    this.#closing ??= this.#shutDown();
+    return this.#closing;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.close();
+  }
+
+  #lineToFill(options: FillOptions | undefined, caller: string): Line {
+    return this.streams.lineFor(
+      options === undefined ? undefined : parseOptions(fillOptions, options, caller).stream,
+    );
+  }
+
+  async #shutDown(): Promise<LeakReport> {
+    this.queue.close();
+    const leaks = this.memory.releaseAll();
+    await Promise.all([allOver(this.queue.newestJobs), this.#fallback.close()]);
+    try {
+      await this.backend.close();
+    } finally {
+      this.pool.clear();
+    }
+    return leaks;
   }
 }

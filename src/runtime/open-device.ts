@@ -4,6 +4,7 @@ import { invalidArgument, LanewiseError } from '../core/errors.js';
 import { oneOf, parseOptions, wholeNumber } from '../core/options.js';
 import { formatCount } from '../core/sizes.js';
 import { type Device, DeviceRuntime } from './device.js';
+import { type RuntimeOptions, runtimeFields } from './device-options.js';
 import {
   backendFromEnvironment,
   distinctAccelerators,
@@ -16,7 +17,7 @@ import { withDriver } from './drivers.js';
 const POLICIES = ['auto', 'prefer-gpu', 'require-gpu', 'cpu-only', 'specific'] as const;
 export type DevicePolicy = (typeof POLICIES)[number];
 
-export interface OpenDeviceOptions {
+export interface OpenDeviceOptions extends RuntimeOptions {
   /**
    * `auto` takes the best GPU, or else the CPU. `prefer-gpu` also warns when it falls back,
    * `require-gpu` rejects instead, and `specific` insists on `backend` or `deviceIndex`.
@@ -26,15 +27,13 @@ export interface OpenDeviceOptions {
   backend?: BackendName;
   /** Counts the devices of `backend`, or without one the entries of `accelerators()`. */
   deviceIndex?: number;
-  /** The most memory that buffers may hold: 80% of the device's by default. */
-  poolBytes?: number;
 }
 
 const openOptions = z.strictObject({
   policy: z._default(oneOf(POLICIES), 'auto'),
   backend: z.optional(oneOf(BACKEND_NAMES)),
   deviceIndex: z.optional(wholeNumber(0)),
-  poolBytes: z.optional(wholeNumber(1)),
+  ...runtimeFields,
 });
 
 function openListed(backend: BackendName, index: number): Promise<Backend> {
@@ -101,6 +100,8 @@ function openByPolicy({ policy, backend, deviceIndex }: z.output<typeof openOpti
 
 export async function openDevice(options?: OpenDeviceOptions): Promise<Device> {
   const parsed = parseOptions(openOptions, options, 'openDevice');
+  if (parsed.preallocate && parsed.poolBytes === undefined)
+    throw invalidArgument('openDevice: preallocate needs poolBytes, to say how much.');
   const backend = await openByPolicy(parsed);
   const { name, memoryBytes } = backend.info;
   if (parsed.poolBytes !== undefined && parsed.poolBytes > memoryBytes) {
@@ -109,5 +110,12 @@ export async function openDevice(options?: OpenDeviceOptions): Promise<Device> {
       `openDevice: poolBytes is ${formatCount(parsed.poolBytes)} bytes, but ${name} has ${formatCount(memoryBytes)}.`,
     );
   }
-  return new DeviceRuntime(backend, parsed.poolBytes);
+  const device = new DeviceRuntime(backend, parsed);
+  try {
+    if (parsed.preallocate) await device.memory.preallocate();
+  } catch (error) {
+    await device.close();
+    throw error;
+  }
+  return device;
 }

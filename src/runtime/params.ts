@@ -1,18 +1,25 @@
-import type { ScalarSlot } from '../compiler/frontend/signature.js';
-import { bytesOf, type DType } from '../core/dtypes.js';
+import type { ScalarSlot, Signature } from '../compiler/frontend/signature.js';
+import { PARAMS } from '../core/backend.js';
+import type { Triple } from '../core/capabilities.js';
+import { bytesOf, DTYPES, type DType } from '../core/dtypes.js';
 import { invalidArgument } from '../core/errors.js';
 import { show } from '../core/options.js';
+import { KIB } from '../core/sizes.js';
+
+const CHUNK_BYTES = 8 * KIB;
 
 function integerRange(dtype: DType): [bigint, bigint] {
   const count = 2n ** BigInt(8 * bytesOf(dtype));
   return dtype[0] === 'u' ? [0n, count - 1n] : [-count / 2n, count / 2n - 1n];
 }
 
+const RANGES = new Map(DTYPES.map((dtype) => [dtype, integerRange(dtype)]));
+
 /** What is wrong with a scalar argument, if anything. */
 function requirement({ dtype, type }: ScalarSlot, value: unknown): string | undefined {
   if (dtype === 'bool') return typeof value === 'boolean' ? undefined : 'true or false';
   if (type[0] === 'f') return typeof value === 'number' ? undefined : 'a number';
-  const [lowest, highest] = integerRange(dtype);
+  const [lowest, highest] = RANGES.get(dtype) as [bigint, bigint];
   const isWhole = typeof value === 'bigint' || Number.isSafeInteger(value);
   return isWhole && (value as number) >= lowest && (value as number) <= highest
     ? undefined
@@ -27,13 +34,42 @@ export function checkScalar(kernelName: string, slot: ScalarSlot, value: unknown
     );
 }
 
-export function writeScalar(
+function writeScalar(
   block: DataView,
-  { type, offset }: ScalarSlot,
+  offset: number,
+  type: ScalarSlot['type'],
   value: number | bigint | boolean,
 ): void {
   if (type === 'f32') block.setFloat32(offset, value as number, true);
   else if (type === 'f64') block.setFloat64(offset, value as number, true);
   else if (type === 'i64' || type === 'u64') block.setBigInt64(offset, BigInt(value), true);
   else block.setInt32(offset, Number(value), true);
+}
+
+/** An ArrayBuffer of its own would cost more than the rest of a launch, so blocks are cut from shared ones. */
+let chunk = new DataView(new ArrayBuffer(0));
+let chunkEnd = 0;
+
+/** A launch's block of scalars. `base` is the first group, where the grid is split. */
+export function encodeParams(
+  { scalars, buffers, paramBytes }: Signature,
+  args: Readonly<Record<string, unknown>>,
+  grid: Triple,
+  base: Triple,
+): Uint8Array {
+  if (chunkEnd + paramBytes > chunk.byteLength) {
+    chunk = new DataView(new ArrayBuffer(CHUNK_BYTES));
+    chunkEnd = 0;
+  }
+  const start = chunkEnd;
+  chunkEnd += paramBytes;
+  for (let axis = 0; axis < 3; axis++) {
+    chunk.setInt32(start + PARAMS.groupCount + 4 * axis, grid[axis], true);
+    chunk.setInt32(start + PARAMS.groupBase + 4 * axis, base[axis], true);
+  }
+  for (const { name, type, offset } of scalars)
+    writeScalar(chunk, start + offset, type, args[name] as number);
+  for (const { name, memory } of buffers)
+    chunk.setInt32(start + memory.lengthParam, (args[name] as ArrayLike<unknown>).length, true);
+  return new Uint8Array(chunk.buffer, start, paramBytes);
 }

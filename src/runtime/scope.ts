@@ -6,19 +6,24 @@ export interface Allocator {
   allocate<D extends DType>(dtype: D, length: number): PooledBuffer<D>;
 }
 
-function openScope(device: Allocator): [scratch: Allocator, disposeAll: () => void] {
-  const buffers: PooledBuffer[] = [];
-  const scratch: Allocator = {
-    allocate(dtype, length) {
-      const buffer = device.allocate(dtype, length);
-      buffers.push(buffer);
-      return buffer;
-    },
-  };
-  const disposeAll = (): void => {
-    for (const buffer of buffers) buffer.dispose();
-  };
-  return [scratch, disposeAll];
+/** An allocator whose buffers are disposed together. */
+export class Scratch implements Allocator {
+  private readonly source: Allocator;
+  private readonly buffers: PooledBuffer[] = [];
+
+  constructor(source: Allocator) {
+    this.source = source;
+  }
+
+  allocate<D extends DType>(dtype: D, length: number): PooledBuffer<D> {
+    const buffer = this.source.allocate(dtype, length);
+    this.buffers.push(buffer);
+    return buffer;
+  }
+
+  dispose(): void {
+    for (const buffer of this.buffers.splice(0)) buffer.dispose();
+  }
 }
 
 /** Runs `work` with an allocator whose buffers are all disposed when it settles. */
@@ -26,11 +31,11 @@ export async function withScratch<T>(
   device: Allocator,
   work: (scratch: Allocator) => Promise<T>,
 ): Promise<T> {
-  const [scratch, disposeAll] = openScope(device);
+  const scratch = new Scratch(device);
   try {
     return await work(scratch);
   } finally {
-    disposeAll();
+    scratch.dispose();
   }
 }
 
@@ -39,10 +44,10 @@ export async function withScratch<T>(
  * right then, so any number of such calls in flight need the memory of one.
  */
 export function withScratchNow<T>(device: Allocator, work: (scratch: Allocator) => T): T {
-  const [scratch, disposeAll] = openScope(device);
+  const scratch = new Scratch(device);
   try {
     return work(scratch);
   } finally {
-    disposeAll();
+    scratch.dispose();
   }
 }

@@ -36,7 +36,12 @@ const distancesOptions = z.strictObject({
 });
 
 /** The distances from `count` queries to every row of the probe's store. */
-function computeTile(probe: Probe, first: number, count: number): Promise<Float32Array> {
+function computeTile(
+  probe: Probe,
+  first: number,
+  count: number,
+  signal: AbortSignal | undefined,
+): Promise<Float32Array> {
   const { store, unit } = probe;
   return withScratch(store.device, async (scratch) => {
     const commands = store.device.commands();
@@ -60,7 +65,7 @@ function computeTile(probe: Probe, first: number, count: number): Promise<Float3
     await commands
       .launch(kernel, args, [ceilDiv(count, queriesPerGroup), ceilDiv(store.rows, BLOCK_ROWS)])
       .read(matrix, tile)
-      .submit();
+      .submit({ signal });
     toDistances(tile, store.metric, unit);
     return tile;
   });
@@ -90,12 +95,12 @@ export async function distances(
   const layout = layoutOf(pairing.corpus.dimension, 'f32');
   const report = progressCounter(values.length, parsed.onProgress);
   await streamCorpus(pairing, { device, layout, maxRows: MAX_PIECE_ROWS, signal }, async (store, firstId) => {
-    const bytes = Math.min(MAX_TILE_BYTES, device.pool.usage().available / 2);
+    const bytes = Math.min(MAX_TILE_BYTES, device.pool.room / 2);
     const step = Math.max(1, Math.floor(bytes / (4 * (store.rows + layout.stride))));
     for (let first = 0; first < rows; first += step) {
       throwIfCancelled(signal);
       const count = Math.min(step, rows - first);
-      const tile = await computeTile({ ...pairing, store }, first, count);
+      const tile = await computeTile({ ...pairing, store }, first, count, signal);
       for (let n = 0; n < count; n++)
         values.set(tile.subarray(n * store.rows, (n + 1) * store.rows), (first + n) * columns + firstId);
       report(tile.length);

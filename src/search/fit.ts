@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import type { DeviceInfo } from '../core/backend.js';
 import { parseOptions, wholeNumber } from '../core/options.js';
 import { KIB } from '../core/sizes.js';
-import { defaultPoolBytes } from '../runtime/pool.js';
+import { defaultPoolBytes } from '../runtime/memory/pool.js';
 import { layoutOf, storeBytes } from './layout.js';
 import {
   algorithmField,

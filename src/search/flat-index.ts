@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { LanewiseError, throwIfCancelled } from '../core/errors.js';
+import { LanewiseError } from '../core/errors.js';
 import {
   type LongOperationOptions,
   longOperationFields,
@@ -155,9 +155,8 @@ class FlatIndex implements VectorIndex {
     if (this.#closing) throw new LanewiseError('USE_AFTER_CLOSE', 'The index is closed.');
     return this.#turns.take(() => {
       this.#store.device.queue.requireOpen();
-      throwIfCancelled(signal);
       return work();
-    });
+    }, signal);
   }
 }
 

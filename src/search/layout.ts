@@ -1,6 +1,6 @@
 import type { Capabilities } from '../core/capabilities.js';
 import { GIB, roundUp } from '../core/sizes.js';
-import { pooledBytes } from '../runtime/pool.js';
+import { pooledBytes } from '../runtime/memory/slab.js';
 
 export const PRECISIONS = ['auto', 'f32', 'f16', 'int8'] as const;
 export type Precision = (typeof PRECISIONS)[number];

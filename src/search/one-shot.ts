@@ -54,9 +54,13 @@ export async function pairUp(
 const turns = new WeakMap<DeviceRuntime, Turns>();
 
 /** One-shot calls size their pieces by the free pool, so on one device they have to take turns. */
-export function inTurnOn(device: DeviceRuntime, work: () => Promise<void>): Promise<void> {
+export function inTurnOn(
+  device: DeviceRuntime,
+  work: () => Promise<void>,
+  signal: AbortSignal | undefined,
+): Promise<void> {
   if (!turns.has(device)) turns.set(device, new Turns());
-  return (turns.get(device) as Turns).take(work);
+  return (turns.get(device) as Turns).take(work, signal);
 }
 
 export interface Stream {
@@ -72,21 +76,25 @@ export function streamCorpus(
   { device, layout, maxRows = Infinity, signal }: Stream,
   visit: (store: Store, firstId: number) => Promise<void>,
 ): Promise<void> {
-  return inTurnOn(device, async () => {
-    const fitting = Math.floor((device.pool.usage().available * POOL_SHARE) / rowBytes(layout));
-    const step = Math.max(1, Math.min(fitting, maxRows, maxShardRows(layout, device.capabilities)));
-    for (let start = 0; start < corpus.count; start += step) {
-      const store = new Store(device, layout, metric);
-      try {
-        await store.add(
-          { rows: corpus, start, count: Math.min(step, corpus.count - start), largest },
-          { signal },
-        );
-        await store.build({ signal });
-        await visit(store, start);
-      } finally {
-        store.dispose();
+  return inTurnOn(
+    device,
+    async () => {
+      const fitting = Math.floor((device.pool.room * POOL_SHARE) / rowBytes(layout));
+      const step = Math.max(1, Math.min(fitting, maxRows, maxShardRows(layout, device.capabilities)));
+      for (let start = 0; start < corpus.count; start += step) {
+        const store = new Store(device, layout, metric);
+        try {
+          await store.add(
+            { rows: corpus, start, count: Math.min(step, corpus.count - start), largest },
+            { signal },
+          );
+          await store.build({ signal });
+          await visit(store, start);
+        } finally {
+          store.dispose();
+        }
       }
-    }
-  });
+    },
+    signal,
+  );
 }

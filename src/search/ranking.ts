@@ -1,4 +1,3 @@
-import { throwIfCancelled } from '../core/errors.js';
 import { ceilDiv, MIB, roundUp } from '../core/sizes.js';
 import type { CommandList, ResidentArgs } from '../runtime/command-list.js';
 import type { DeviceRuntime } from '../runtime/device.js';
@@ -74,8 +73,7 @@ const longestSegment = ({ segments }: RankingTask): number =>
 const maskBytes = (task: RankingTask): number => (task.filter ? longestSegment(task) : 0);
 
 /** What the lists of a batch may take: half of the free pool, after the filter. */
-const workspaceBytes = (task: RankingTask): number =>
-  (task.device.pool.usage().available - maskBytes(task)) / 2;
+const workspaceBytes = (task: RankingTask): number => (task.device.pool.room - maskBytes(task)) / 2;
 
 function capacityFor(task: RankingTask, { looseness, queryBytes }: Scanner): number {
   const { device, k } = task;
@@ -148,9 +146,12 @@ async function rankBatch(
     schedule === 'lanes' ? Math.min(MAX_FIRST_ROWS, (computeUnits * BLOCK_ROWS) / queryCount) : 0;
   const growth = growthFor(schedule, queryCount);
   let recordedRows = 0;
-  const submit = async (): Promise<void> => {
-    throwIfCancelled(task.signal);
-    await commands.submit();
+  let isWhole = true;
+  const submit = async (isLast: boolean): Promise<void> => {
+    isWhole &&= isLast;
+    // A batch that needs several submissions is so long that a graph would save it nothing.
+    const shape = isWhole ? `search ${queryCount} x ${k}` : undefined;
+    await commands.submit({ signal: task.signal, shape });
     task.onPairs?.(recordedRows * queryCount);
     recordedRows = 0;
   };
@@ -163,7 +164,7 @@ async function rankBatch(
     // A later segment may be nearer than all before it, so its rounds start small again.
     const firstRows = Math.min(n === 0 ? Math.max(2 * k, idleRows) : capacity, capacity);
     for (const [firstPosition, blocks] of rounds(rows, { firstRows, maxRows, growth })) {
-      if (recordedRows >= rowsPerSubmission) await submit();
+      if (recordedRows >= rowsPerSubmission) await submit(false);
       record({ ...args, firstPosition }, blocks);
       commands.launch(select, args, queryCount);
       recordedRows += (blocks * rows) / blockCount;
@@ -172,7 +173,7 @@ async function rankBatch(
 
   const overflowed = new Int32Array(queryCount);
   commands.read(lists.bestIds, ids).read(lists.bestDistances, distances).read(lists.overflowed, overflowed);
-  await submit();
+  await submit(true);
   moveHits(k, queries, (inBatch, inTask) => {
     if (overflowed[Math.floor(inBatch / k)]) return;
     hits.ids[inTask] = ids[inBatch];

@@ -4,7 +4,7 @@ import { ceilDiv, formatBytes, formatCount, MIB } from '../core/sizes.js';
 import type { PooledBuffer } from '../runtime/buffer.js';
 import type { CommandList } from '../runtime/command-list.js';
 import type { DeviceRuntime } from '../runtime/device.js';
-import { pooledBytes } from '../runtime/pool.js';
+import { pooledBytes } from '../runtime/memory/slab.js';
 import { withScratch } from '../runtime/scope.js';
 import { KernelSet } from './kernel-set.js';
 import { CENTRE_THREADS, findCentre } from './kernels/centre.js';
@@ -108,7 +108,7 @@ export class Store {
       const commands = this.device.commands();
       for (const shard of absorbed) added[0].absorb(commands, shard);
       // Codes that are all that is kept cannot be made again, so the first rows fix the centre.
-      if (this.layout.storage === 'int8' && this.rows === 0) await this.centreOn(range, commands);
+      if (this.layout.storage === 'int8' && this.rows === 0) await this.centreOn(range, commands, signal);
       const step = this.uploadRows();
       for (const shard of added) {
         const shardEnd = shard.firstId + shard.rows;
@@ -116,7 +116,7 @@ export class Store {
           throwIfCancelled(signal);
           const count = Math.min(step, shardEnd - id);
           const piece = range.rows.piece(range.start + id - this.rows, count, this.layout.stride);
-          await this.upload(commands, piece, shard, id - shard.firstId);
+          await this.upload(commands, piece, shard, id - shard.firstId, signal);
           onProgress?.({ done: id + count - this.rows, total: range.count });
         }
       }
@@ -135,15 +135,14 @@ export class Store {
     const commands = this.device.commands();
     if (this.rows >= 2 * this.rowsWhenCentred) {
       for (const shard of this.shards) shard.codesCurrent = false;
-      await this.recentre(this.rows, commands, (ids, samples) => {
+      await this.recentre(this.rows, commands, signal, (ids, samples) => {
         for (const [n, id] of ids.entries()) commands.copy(this.storedRow(id), this.rowIn(samples, n));
       });
       this.rowsWhenCentred = this.rows;
     }
     for (const shard of this.shards.filter(({ codesCurrent }) => !codesCurrent)) {
-      throwIfCancelled(signal);
       this.quantise(commands, shard.part('values', 'f32'), shard.rows, shard, 0);
-      await commands.submit();
+      await commands.submit({ signal });
       shard.codesCurrent = true;
       onProgress?.({ done: shard.firstId + shard.rows, total: this.rows });
     }
@@ -163,7 +162,7 @@ export class Store {
       );
     }
     const needed = count * rowBytes(this.layout);
-    const { available } = this.device.pool.usage();
+    const available = this.device.pool.room;
     if (needed <= available) return;
     throw new LanewiseError(
       'OUT_OF_MEMORY',
@@ -174,7 +173,7 @@ export class Store {
 
   /** The last shards, while each is at most twice what follows it: a row is then copied O(log n) times. */
   private shardsToAbsorb(count: number): Shard[] {
-    const room = Math.min(MAX_MERGED_BYTES, this.device.pool.usage().available / 2);
+    const room = Math.min(MAX_MERGED_BYTES, this.device.pool.room / 2);
     const limit = maxShardRows(this.layout, this.device.capabilities);
     let [first, rows] = [this.shards.length, count];
     for (; first > 0; first--) {
@@ -187,12 +186,17 @@ export class Store {
 
   private uploadRows(): number {
     const { storage, stride } = this.layout;
-    const bytes =
-      storage === 'f32' ? UPLOAD_BYTES : Math.min(UPLOAD_BYTES, this.device.pool.usage().available);
+    const bytes = storage === 'f32' ? UPLOAD_BYTES : Math.min(UPLOAD_BYTES, this.device.pool.room);
     return Math.max(1, Math.floor(bytes / (4 * stride)));
   }
 
-  private upload(commands: CommandList, piece: Float32Array, shard: Shard, firstRow: number): Promise<void> {
+  private upload(
+    commands: CommandList,
+    piece: Float32Array,
+    shard: Shard,
+    firstRow: number,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
     const { storage, stride } = this.layout;
     const rows = piece.length / stride;
     const groups = this.groupsFor(rows);
@@ -209,7 +213,7 @@ export class Store {
       } else if (storage === 'int8') {
         this.quantise(commands, source, rows, shard, firstRow);
       }
-      return commands.submit();
+      return commands.submit({ signal });
     });
   }
 
@@ -222,8 +226,12 @@ export class Store {
     return this.rowIn(shard.part('values', 'f32'), id - shard.firstId);
   }
 
-  private centreOn({ rows, start, count }: RowRange, commands: CommandList): Promise<void> {
-    return this.recentre(count, commands, (picked, samples) => {
+  private centreOn(
+    { rows, start, count }: RowRange,
+    commands: CommandList,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    return this.recentre(count, commands, signal, (picked, samples) => {
       for (const [n, row] of picked.entries())
         commands.write(rows.piece(start + row, 1, this.layout.stride), this.rowIn(samples, n));
       this.normalise(commands, samples, ZERO_MARK);
@@ -234,10 +242,11 @@ export class Store {
   private recentre(
     rows: number,
     commands: CommandList,
+    signal: AbortSignal | undefined,
     fetch: (picked: readonly number[], samples: PooledBuffer<'f32'>) => void,
   ): Promise<void> {
     const { stride } = this.layout;
-    const affordable = Math.floor(this.device.pool.usage().available / (4 * stride));
+    const affordable = Math.floor(this.device.pool.room / (4 * stride));
     const count = Math.max(1, Math.min(CENTRE_SAMPLES, rows, affordable));
     return withScratch(this.device, (scratch) => {
       const samples = scratch.allocate('f32', count * stride);
@@ -246,7 +255,7 @@ export class Store {
         samples,
       );
       const args = { samples, skipMarked: this.metric === 'cosine', centre: this.centre };
-      return commands.launch(findCentre, args, ceilDiv(stride, CENTRE_THREADS)).submit();
+      return commands.launch(findCentre, args, ceilDiv(stride, CENTRE_THREADS)).submit({ signal });
     });
   }
 

@@ -87,13 +87,17 @@ export async function topK(
   if (matrix.count * matrix.dimension === 0) return hits;
   await matrix.check(signal);
 
-  await inTurnOn(device, () => {
-    const step = Math.max(1, Math.floor(Math.min(MAX_SEGMENT_BYTES, device.pool.usage().available / 4) / 4));
-    const segments: Segment[] = [];
-    for (let firstId = 0; firstId < matrix.dimension; firstId += step)
-      segments.push({ firstId, rows: Math.min(step, matrix.dimension - firstId) });
-    const onPairs = progressCounter(matrix.count * matrix.dimension, onProgress);
-    return rank({ device, segments, k, hits, signal, onPairs }, [matrixScanner(device, matrix, segments)]);
-  });
+  await inTurnOn(
+    device,
+    () => {
+      const step = Math.max(1, Math.floor(Math.min(MAX_SEGMENT_BYTES, device.pool.room / 4) / 4));
+      const segments: Segment[] = [];
+      for (let firstId = 0; firstId < matrix.dimension; firstId += step)
+        segments.push({ firstId, rows: Math.min(step, matrix.dimension - firstId) });
+      const onPairs = progressCounter(matrix.count * matrix.dimension, onProgress);
+      return rank({ device, segments, k, hits, signal, onPairs }, [matrixScanner(device, matrix, segments)]);
+    },
+    signal,
+  );
   return hits;
 }

@@ -3,7 +3,8 @@ import { it, test } from 'node:test';
 import type { Allocation, Backend } from '../../src/core/backend.js';
 import { KIB, MIB } from '../../src/core/sizes.js';
 import { type DeviceBuffer, LanewiseError } from '../../src/index.js';
-import { Pool, pooledBytes } from '../../src/runtime/pool.js';
+import { Pool } from '../../src/runtime/memory/pool.js';
+import { pooledBytes } from '../../src/runtime/memory/slab.js';
 import { BACKENDS, describeOn } from '../support/devices.js';
 import { createRandom } from '../support/random.js';
 import { failure } from './support.js';
@@ -90,7 +91,7 @@ describeOn('the pool', BACKENDS, (subject) => {
 function countingPool(capBytes: number, memoryBytes = Infinity, maxAllocationBytes = Infinity) {
   const driver = { allocations: 0, heldBytes: 0 };
   const backend = {
-    info: { name: 'Counter' },
+    info: { name: 'Counter', freeMemoryBytes: Infinity },
     target: { capabilities: { maxAllocationBytes } },
     allocate(bytes: number) {
       if (driver.heldBytes + bytes > memoryBytes)
@@ -110,7 +111,7 @@ test('small buffers share a slab, and both slabs and large allocations are reuse
   const { pool, driver } = countingPool(1024 * MIB);
   for (let round = 0; round < 10; round++) {
     const regions = [...Array(1000).fill(KIB), (100 - round) * MIB].map((bytes) => pool.take(bytes));
-    assert.ok(regions.every(({ offset }) => offset % 256 === 0));
+    assert.ok(regions.every(({ region }) => region.offset % 256 === 0));
     for (const region of regions) pool.release(region);
   }
   assert.equal(driver.allocations, 2);
@@ -135,7 +136,7 @@ test('when the driver runs out first, the pool frees idle memory and otherwise c
 
 test("a buffer over the device's limit for one allocation is refused by name", () => {
   const { pool } = countingPool(1024 * MIB, Infinity, 128 * MIB);
-  assert.equal(pool.take(128 * MIB).bytes, 128 * MIB);
+  assert.equal(pool.take(128 * MIB).region.bytes, 128 * MIB);
   assert.throws(
     () => pool.take(128 * MIB + 1),
     failure('OUT_OF_MEMORY', /one buffer holds at most 128.0 MiB/),

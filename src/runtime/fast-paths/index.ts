@@ -31,7 +31,7 @@ async function attempt(
     if (!(error instanceof LanewiseError) || error.code === 'OUT_OF_MEMORY') throw error;
     return { reason: error.message.split('\n')[0], lostDevice: error.code === 'DEVICE_LOST' };
   } finally {
-    device.pool.trim(0);
+    device.pool.slabs.trim(0);
   }
 }
 

@@ -1,0 +1,61 @@
+import { LanewiseError } from '../../core/errors.js';
+import { parseOptions } from '../../core/options.js';
+import type { DeviceRuntime } from '../device.js';
+import type { HostCopies } from '../launch/host-copies.js';
+import { type Recorder, record } from '../launch/recorder.js';
+import { Scratch } from '../scope.js';
+import { rejecting } from '../streams/cancellation.js';
+import { type JobOptions, jobOptions } from '../streams/stream.js';
+import { Sequence } from './sequence.js';
+
+/** Launches that were checked and recorded once, with their scalars and grids. */
+export interface Graph extends Disposable {
+  /** Whether the driver holds the recording. If not, a replay sends the commands again. */
+  readonly native: boolean;
+  /** Runs them as one job. Host arrays among the arguments are uploaded and written back each time. */
+  replay(options?: JobOptions): Promise<void>;
+  dispose(): void;
+}
+
+export class CapturedGraph implements Graph {
+  readonly native: boolean;
+  readonly #device: DeviceRuntime;
+  readonly #scratch: Scratch;
+  readonly #copies: HostCopies;
+  #sequence: Sequence | undefined;
+
+  constructor(device: DeviceRuntime, describe: (recorder: Recorder) => void) {
+    this.#device = device;
+    this.#scratch = new Scratch(device);
+    try {
+      const { orders, copies } = record(device, this.#scratch, describe, undefined);
+      this.#copies = copies;
+      this.#sequence = new Sequence(device.backend.graphs, orders);
+    } catch (error) {
+      this.#scratch.dispose();
+      throw error;
+    }
+    this.native = this.#sequence.isNative;
+  }
+
+  replay(given?: JobOptions): Promise<void> {
+    return rejecting(() => {
+      const options = given === undefined ? {} : parseOptions(jobOptions, given, 'replay');
+      const sequence = this.#sequence;
+      if (!sequence) throw new LanewiseError('USE_AFTER_CLOSE', 'The graph has been disposed.');
+      const line = this.#device.admit(options);
+      const commands = this.#copies.upload(this.#device.commands()).add({ kind: 'replay', sequence });
+      return this.#copies.download(commands).start(line, options, true);
+    });
+  }
+
+  dispose(): void {
+    if (!this.#device.queue.closed) this.#sequence?.free();
+    this.#sequence = undefined;
+    this.#scratch.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+}

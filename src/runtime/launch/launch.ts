@@ -1,0 +1,79 @@
+import * as z from 'zod/mini';
+import { BOUNDS_REPORT } from '../../compiler/ir/bounds-report.js';
+import { excerpt } from '../../compiler/source-span.js';
+import { LanewiseError } from '../../core/errors.js';
+import { flagField, parseOptions } from '../../core/options.js';
+import { formatCount } from '../../core/sizes.js';
+import type { Kernel } from '../../lang/kernel.js';
+import type { DeviceRuntime } from '../device.js';
+import type { ReadyKernel } from '../kernel-cache.js';
+import { withScratchNow } from '../scope.js';
+import { canBeCancelled } from '../streams/cancellation.js';
+import type { Line } from '../streams/line.js';
+import { type JobOptions, jobFields } from '../streams/stream.js';
+import { type CheckedLaunch, checkLaunch, type GridOptions, gridFields } from './checks.js';
+import { HostCopies } from './host-copies.js';
+
+export interface LaunchOptions extends GridOptions, JobOptions {
+  /** Reject with `OUT_OF_BOUNDS`, naming the line, thread and index, if any access strays. */
+  debug?: boolean;
+}
+
+const launchOptions = z.strictObject({ ...gridFields, ...jobFields, debug: flagField });
+const NO_OPTIONS: LaunchOptions = {};
+
+function strayAccessError({ kernel, compiled }: ReadyKernel, report: Int32Array): LanewiseError {
+  const { count, site, index, length, thread, group } = BOUNDS_REPORT;
+  const { kind, memoryName, at } = compiled.sites[report[site]];
+  const message =
+    `In kernel "${kernel.name}": thread ${report[thread]} of group (${report.slice(group, group + 3).join(', ')}) tried to ${kind} ` +
+    `index ${report[index]} of "${memoryName}", which has ${report[length]} elements. Stray accesses in all: ${formatCount(report[count] >>> 0)}.`;
+  return new LanewiseError('OUT_OF_BOUNDS', at ? `${message}\n${excerpt(at)}` : message);
+}
+
+/** A launch that strays must leave the host arrays as they were, so its results wait aside. */
+function launchInDebug(
+  device: DeviceRuntime,
+  { ready, args, grid }: CheckedLaunch,
+  line: Line,
+  options: LaunchOptions,
+): Promise<void> {
+  return withScratchNow(device.allocatorFor(line), async (scratch) => {
+    const copies = new HostCopies(scratch);
+    const resident = copies.resident(ready, args);
+    const report = new Int32Array(BOUNDS_REPORT.words);
+    const strays = scratch.allocate('i32', report.length);
+    const commands = copies.upload(device.commands());
+    commands.zero(strays).launchReady(ready, resident, grid, strays).read(strays, report);
+    const results = copies.written.map(({ bytes, buffer }) => {
+      const aside = new Uint8Array(bytes.length);
+      commands.read(buffer, aside);
+      return { bytes, aside };
+    });
+    await commands.start(line, options, true);
+    if (report[BOUNDS_REPORT.count] !== 0) throw strayAccessError(ready, report);
+    for (const { bytes, aside } of results) bytes.set(aside);
+  });
+}
+
+/** Carries host arrays to the device, runs the kernel and brings the results back, all in one job. It may throw. */
+export function launch(
+  device: DeviceRuntime,
+  kernel: Kernel,
+  given: unknown,
+  givenOptions: LaunchOptions | undefined,
+): Promise<void> {
+  const options =
+    givenOptions === undefined ? NO_OPTIONS : parseOptions(launchOptions, givenOptions, 'launch');
+  const line = device.admit(options);
+  const checked = checkLaunch(device, kernel, given, options, canBeCancelled(options));
+  if (options.debug) return launchInDebug(device, checked, line, options);
+  const { ready, args, grid, hasHostArrays } = checked;
+  if (!hasHostArrays) return device.commands().launchReady(ready, args, grid).start(line, options, true);
+  return withScratchNow(device.allocatorFor(line), (scratch) => {
+    const copies = new HostCopies(scratch);
+    const resident = copies.resident(ready, args);
+    const commands = copies.upload(device.commands()).launchReady(ready, resident, grid);
+    return copies.download(commands).start(line, options, true);
+  });
+}

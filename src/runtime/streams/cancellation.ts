@@ -1,0 +1,78 @@
+import * as z from 'zod/mini';
+import { cancelled, LanewiseError, throwIfCancelled } from '../../core/errors.js';
+import { longOperationFields } from '../../core/options.js';
+
+/** Node's timers hold no more. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+export interface CancelOptions {
+  /** Rejects the call with `CANCELLED`. */
+  signal?: AbortSignal;
+  /** Rejects the call with `TIMEOUT` this long after it was made. */
+  timeoutMs?: number;
+}
+
+const timeoutError = { error: `must be a number above 0 and at most ${MAX_TIMEOUT_MS}` };
+export const cancelFields = {
+  signal: longOperationFields.signal,
+  timeoutMs: z.optional(
+    z.number(timeoutError).check(z.gt(0, timeoutError), z.lte(MAX_TIMEOUT_MS, timeoutError)),
+  ),
+};
+export const cancelOptions = z.strictObject(cancelFields);
+
+export const canBeCancelled = ({ signal, timeoutMs }: CancelOptions): boolean =>
+  signal !== undefined || timeoutMs !== undefined;
+
+/** One listener for each signal, since Node warns of more than ten and thousands of jobs may share one. */
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function watchersOf(signal: AbortSignal): Set<() => void> {
+  const known = watchers.get(signal);
+  if (known) return known;
+  const fresh = new Set<() => void>();
+  watchers.set(signal, fresh);
+  const callAll = (): void => {
+    for (const watcher of [...fresh]) watcher();
+  };
+  signal.addEventListener('abort', callAll, { once: true });
+  return fresh;
+}
+
+/** Calls back when the signal aborts or the time is up. Gives the function that stops watching. */
+export function watch(
+  { signal, timeoutMs }: CancelOptions,
+  onCancel: (error: LanewiseError) => void,
+): () => void {
+  const onAbort = (): void => onCancel(cancelled(signal as AbortSignal));
+  const onTimeout = (): void =>
+    onCancel(new LanewiseError('TIMEOUT', `The operation did not finish within ${timeoutMs} ms.`));
+  const shared = signal && watchersOf(signal).add(onAbort);
+  const timer = timeoutMs === undefined ? undefined : setTimeout(onTimeout, timeoutMs);
+  return () => {
+    shared?.delete(onAbort);
+    clearTimeout(timer);
+  };
+}
+
+/** Stops waiting for `work` when cancelled. The work itself goes on. */
+export function unlessCancelled<T>(work: Promise<T>, options: CancelOptions): Promise<T> {
+  if (!canBeCancelled(options)) return work;
+  return new Promise((resolve, reject) => {
+    const stop = watch(options, (error) => {
+      stop();
+      reject(error);
+    });
+    work.then(resolve, reject).finally(stop);
+    throwIfCancelled(options.signal);
+  });
+}
+
+/** What `start` throws becomes a rejection. Unlike an async function, it hands on the very promise. */
+export function rejecting<T>(start: () => Promise<T>): Promise<T> {
+  try {
+    return start();
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}

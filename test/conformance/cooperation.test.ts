@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { atomic, inout, input, kernel, output } from '../../src/index.js';
 import { ALL_DEVICES, CUDA_MODELS, describeOn } from '../support/devices.js';
-import { hostArray, range } from './harness.js';
+import { hostArray, range, widestFloat } from './harness.js';
 
 const THREADS = 64;
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
@@ -26,18 +26,21 @@ const groupScan = kernel({ args: { x: inout('i32'), skipped: 'i32' } }, (g, { x,
   x[g.global.x] = sums[t];
 });
 
-const TEAM_RESULTS = 13;
-const teamwork = (width: number) =>
-  kernel({ args: { x: input('i32'), out: output('f64') }, uses: { width } }, (g, { x, out }, { width }) => {
+const TEAM_RESULTS = 14;
+const teamwork = (width: number, wide: 'f32' | 'f64') =>
+  kernel({ args: { x: input('i32'), out: output(wide) }, uses: { width } }, (g, { x, out }, { width }) => {
     const team = g.team(width);
     const value = x[g.global.x];
+    const votes = team.ballot(value > 0);
     const results = [
       team.lane,
       team.index,
       team.shuffle(value, team.lane + 3),
       team.shuffle(value > 0, 0) ? 1 : 0,
-      g.f64(team.shuffle(g.i64(value) << 33n, width - 1)),
-      team.ballot(value > 0),
+      g[out.dtype](team.shuffle(g.i64(value) << 33n, width - 1)),
+      // In halves, each of which an f32 holds.
+      votes & 0xffff,
+      votes >> 16,
       team.any(value > 50) ? 1 : 0,
       team.all(value > -35) ? 1 : 0,
       team.sum(value),
@@ -54,13 +57,15 @@ const teamwork = (width: number) =>
 function teamOracle(x: number[], width: number, i: number): number[] {
   const lane = i % width;
   const team = x.slice(i - lane, i - lane + width);
+  const votes = team.reduce((bits, value, n) => bits | (Number(value > 0) << n), 0);
   return [
     lane,
     Math.floor((i % THREADS) / width),
     team[(lane + 3) % width],
     Number(team[0] > 0),
     team[width - 1] * 2 ** 33,
-    team.reduce((bits, value, n) => bits | (Number(value > 0) << n), 0),
+    votes & 0xffff,
+    votes >> 16,
     Number(team.some((value) => value > 50)),
     Number(team.every((value) => value > -35)),
     sum(team),
@@ -168,8 +173,9 @@ describeOn('threads together', ALL_DEVICES, (subject) => {
   for (const width of [1, 2, 4, 8, 16, 32]) {
     it(`exchange values in teams of ${width}`, async () => {
       const x = scattered(2 * THREADS);
-      const out = new Float64Array(x.length * TEAM_RESULTS);
-      await subject.device.launch(teamwork(width), { x: Int32Array.from(x), out }, { size: x.length });
+      const wide = widestFloat(subject.device);
+      const out = hostArray(wide, range(x.length * TEAM_RESULTS));
+      await subject.device.launch(teamwork(width, wide), { x: Int32Array.from(x), out }, { size: x.length });
       assert.deepEqual(
         [...out],
         x.flatMap((_, i) => teamOracle(x, width, i)),

@@ -3,7 +3,15 @@ import { it } from 'node:test';
 import { DTYPES, type DType } from '../../src/core/dtypes.js';
 import { input, kernel, output } from '../../src/index.js';
 import { ALL_DEVICES, describeOn } from '../support/devices.js';
-import { checkFormulas, type Formula, hostArray, type Item, range } from './harness.js';
+import {
+  checkFormulas,
+  type Formula,
+  hostArray,
+  type Item,
+  range,
+  unlessRefused,
+  widestFloat,
+} from './harness.js';
 
 /** Four values that each dtype holds exactly, and how f16 and bf16 store theirs. */
 const SAMPLES: Record<DType, { values: Item[]; stored?: number[] }> = {
@@ -24,11 +32,11 @@ const SAMPLES: Record<DType, { values: Item[]; stored?: number[] }> = {
 
 const THREADS = 4;
 
-const roundTrip = (dtype: DType) =>
+const roundTrip = (dtype: DType, wide: 'f32' | 'f64') =>
   kernel(
     {
       threads: THREADS,
-      args: { first: 'u8', scalar: dtype, x: input(dtype), out: output(dtype), seen: output('f64') },
+      args: { first: 'u8', scalar: dtype, x: input(dtype), out: output(dtype), seen: output(wide) },
     },
     (g, { first, scalar, x, out, seen }) => {
       const t = g.thread.x;
@@ -41,7 +49,7 @@ const roundTrip = (dtype: DType) =>
       out[first + 4 + t] = own[(2 * t) % 4];
       if (t === 0) out[first + 8] = scalar;
       if (t === 1) out[first + 9] = own[t + 3];
-      seen[t] = g.f64(x[t]);
+      seen[t] = g[seen.dtype](x[t]);
     },
   );
 
@@ -79,8 +87,8 @@ const integerCasts = (isFloat: boolean): Formula<Item>[] => [
 const toHalf = (value: number): number =>
   Math.abs(value) >= 65_520 ? value * Infinity : roundToBits(value, 11);
 
+const TO_F64: Formula<Item> = [(a, _, g) => g.f64(a), (a) => Number(a)];
 const FLOAT_CASTS: Formula<Item>[] = [
-  [(a, _, g) => g.f64(a), (a) => Number(a)],
   [(a, _, g) => g.f32(a), (a) => Math.fround(Number(a))],
   [(a, _, g) => g.f16(a), (a) => toHalf(Math.fround(Number(a)))],
   [(a, _, g) => g.bf16(a), (a) => roundToBits(Math.fround(Number(a)), 8)],
@@ -117,12 +125,16 @@ describeOn('dtypes', ALL_DEVICES, (subject) => {
         dtype,
         range(12).map(() => stored[3]),
       );
-      const seen = new Float64Array(THREADS);
+      const { device } = subject;
+      const wide = widestFloat(device);
+      const seen = hostArray(wide, range(THREADS));
       const args = { first: 1, scalar: values[0], x: hostArray(dtype, stored), out, seen };
-      await subject.device.launch(roundTrip(dtype), args, { groups: 1 });
+      const done = device.launch(roundTrip(dtype, wide), args, { groups: 1 });
+      if (dtype === 'f64' && !device.info.f64) return unlessRefused(device, done);
+      await done;
       const expected = [stored[3], ...stored.toReversed(), ...stored, stored[0], zero, stored[3]];
       assert.deepEqual([...out], [...hostArray(dtype, expected)]);
-      assert.deepEqual([...seen], values.map(Number));
+      assert.deepEqual(seen, hostArray(wide, values.map(Number)));
     });
   }
 
@@ -131,8 +143,16 @@ describeOn('dtypes', ALL_DEVICES, (subject) => {
       const isFloat = dtype[0] === 'f';
       const samples = isFloat ? FRACTIONS : SAMPLES[dtype].values;
       const values = [samples, [0]] as const;
-      await checkFormulas(subject.device, { dtypes: [dtype, 'i32', 'i64'], values }, integerCasts(isFloat));
-      await checkFormulas(subject.device, { dtypes: [dtype, 'i32', 'f64'], values }, FLOAT_CASTS);
+      const { device } = subject;
+      const toIntegers = checkFormulas(
+        device,
+        { dtypes: [dtype, 'i32', 'i64'], values },
+        integerCasts(isFloat),
+      );
+      if (dtype === 'f64' && !device.info.f64) return unlessRefused(device, toIntegers);
+      await toIntegers;
+      const casts = device.info.f64 ? [TO_F64, ...FLOAT_CASTS] : FLOAT_CASTS;
+      await checkFormulas(device, { dtypes: [dtype, 'i32', widestFloat(device)], values }, casts);
     });
   }
 

@@ -12,6 +12,14 @@ export function hostArray<D extends DType>(dtype: D, values: readonly Item[]): H
   return array;
 }
 
+/** The widest float that a device has. Tests that only carry their results in a float use it. */
+export const widestFloat = ({ info }: Device): 'f32' | 'f64' => (info.f64 ? 'f64' : 'f32');
+
+/** Awaits a check of kernels that use f64, which a device without it has to refuse. */
+export function unlessRefused(device: Device, check: Promise<void>): Promise<void> {
+  return device.info.f64 ? check : assert.rejects(check, { code: 'UNSUPPORTED', message: /needs f64/ });
+}
+
 /** Each value beside each other, as two columns. */
 export function allPairs<A, B>(left: readonly A[], right: readonly B[]): [A[], B[]] {
   return [left.flatMap((value) => right.map(() => value)), left.flatMap(() => right)];
@@ -50,7 +58,8 @@ export async function checkFormulas<T extends Item>(
   await device.launch(all, { a, b, out }, { size: a.length });
   formulas.forEach(([inKernel, oracle = inKernel as (a: T, b: T) => Item], n) => {
     for (let i = 0; i < a.length; i++) {
-      const [expected] = hostArray(result, [oracle(a[i] as T, b[i] as T)]);
+      const value = oracle(a[i] as T, b[i] as T);
+      const [expected] = hostArray(result, [typeof out[0] === 'bigint' ? BigInt(value) : value]);
       const actual = out[n * a.length + i];
       assert.equal(actual, expected, `${inKernel} on ${a[i]} and ${b[i]} gave ${actual}, not ${expected}`);
     }

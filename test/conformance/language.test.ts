@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { type Context, fn, inout, input, kernel, output } from '../../src/index.js';
 import { ALL_DEVICES, describeOn } from '../support/devices.js';
-import { checkFormulas, type Formula, range } from './harness.js';
+import { checkFormulas, type Formula, hostArray, range, widestFloat } from './harness.js';
 
 /** Each of these is its own oracle: it runs as a kernel, and as JavaScript. */
 type Program = (a: number, b: number) => number;
@@ -217,7 +217,8 @@ describeOn('the language', ALL_DEVICES, (subject) => {
       table: Float32Array.of(0.5, 1.5),
       big: 1n << 40n,
     };
-    const all = kernel({ threads: 2, args: { out: output('f64') }, uses }, (g, { out }, u) => {
+    const wide = widestFloat(subject.device);
+    const all = kernel({ threads: 2, args: { out: output(wide) }, uses }, (g, { out }, u) => {
       const t = g.thread.x;
       const lane = ({ thread }: Context) => thread.x;
       const results = [
@@ -226,14 +227,17 @@ describeOn('the language', ALL_DEVICES, (subject) => {
         u.shapes.cube(t + 2),
         u.table[t],
         u.mode === 'fast' && u.chosen === u.square ? lane(g) : -1,
-        g.f64(u.big + g.i64(t)),
+        g[out.dtype](u.big + g.i64(t)),
         g.unroll(3, (n) => n * t).reduce((sum, item) => sum + item, 0),
       ];
       for (let n = 0; n < results.length; n++) out[7 * t + n] = results[n];
     });
-    const out = new Float64Array(14);
+    const out = hostArray(wide, range(14));
     await subject.device.launch(all, { out }, { size: 2 });
-    assert.deepEqual([...out], [30, 4.25, 8, 0.5, 0, 2 ** 40, 0, 31, 11.25, 27, 1.5, 1, 2 ** 40 + 1, 3]);
+    assert.deepEqual(
+      out,
+      hostArray(wide, [30, 4.25, 8, 0.5, 0, 2 ** 40, 0, 31, 11.25, 27, 1.5, 1, 2 ** 40 + 1, 3]),
+    );
   });
 
   it('loops over buffers, and sorts in a local array', async () => {
@@ -264,17 +268,17 @@ describeOn('the language', ALL_DEVICES, (subject) => {
 
   it('divides and counts as the host does', async () => {
     const faults = kernel(
-      { threads: 1, args: { i: 'i32', big: 'i32', n77: 'i32', out: output('f64') } },
-      (_, { i, big, n77, out }) => {
+      { threads: 1, args: { i: 'i32', big: 'i32', n77: 'i32', out: output('f32'), next: output('i32') } },
+      (_, { i, big, n77, out, next }) => {
         out[0] = 1.0 / 2.0;
         out[1] = Math.floor(i / 2);
-        out[2] = big + 1;
-        out[3] = 77 % 7;
-        out[4] = n77 % 7;
+        out[2] = 77 % 7;
+        out[3] = n77 % 7;
+        next[0] = big + 1;
       },
     );
-    const out = new Float64Array(5).fill(9);
-    await subject.device.launch(faults, { i: -3, big: 16_777_216, n77: 77, out }, { size: 1 });
-    assert.deepEqual([...out], [0.5, -2, 16_777_217, 0, 0]);
+    const [out, next] = [new Float32Array(4).fill(9), new Int32Array(1)];
+    await subject.device.launch(faults, { i: -3, big: 16_777_216, n77: 77, out, next }, { size: 1 });
+    assert.deepEqual([...out, ...next], [0.5, -2, 0, 0, 16_777_217]);
   });
 });

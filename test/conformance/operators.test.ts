@@ -1,6 +1,6 @@
 import { it } from 'node:test';
 import { ALL_DEVICES, describeOn } from '../support/devices.js';
-import { checkFormulas, type Formula } from './harness.js';
+import { checkFormulas, type Formula, unlessRefused } from './harness.js';
 
 const I32 = [0, 1, -1, 2, -3, 7, -7, 31, 33, 77, 65_537, 16_777_217, 2 ** 31 - 1, -(2 ** 31)];
 const U32 = [0, 1, 2, 7, 32, 65_537, 2 ** 31 - 1, 2 ** 31, 2 ** 32 - 1];
@@ -159,28 +159,37 @@ describeOn('operators', ALL_DEVICES, (subject) => {
     checkFormulas(subject.device, { dtypes: ['u32', 'u32', 'u32'], values: [U32, U32] }, INTEGER));
 
   it('keep true values when an i32 meets a u32', () =>
-    checkFormulas(subject.device, { dtypes: ['i32', 'u32', 'f64'], values: [I32, U32] }, [
-      ...COMPARISONS,
-      ...BITWISE,
-      [(a, b) => Math.min(a, b)],
-      [(a, b) => Math.max(a, b)],
-      [(a, b) => a + b, (a, b) => (a + b) >>> 0],
-      [(a, b) => a % b, (a, b) => (a % b) | 0],
-      [(a, b) => Math.floor(a / b), (a, b) => Math.floor(a / b) | 0],
-      [(a, b) => b % a, (a, b) => (b % a) >>> 0],
-    ]));
+    checkFormulas(
+      subject.device,
+      { dtypes: ['i32', 'u32', subject.device.info.f64 ? 'f64' : 'i64'], values: [I32, U32] },
+      [
+        ...COMPARISONS,
+        ...BITWISE,
+        [(a, b) => Math.min(a, b)],
+        [(a, b) => Math.max(a, b)],
+        [(a, b) => a + b, (a, b) => (a + b) >>> 0],
+        [(a, b) => a % b, (a, b) => (a % b) | 0],
+        [(a, b) => Math.floor(a / b), (a, b) => Math.floor(a / b) | 0],
+        [(a, b) => b % a, (a, b) => (b % a) >>> 0],
+      ],
+    ));
 
   for (const dtype of ['f32', 'f64'] as const) {
     it(`act on ${dtype} as JavaScript does, rounded at each step`, () => {
       const round = dtype === 'f32' ? Math.fround : Number;
-      return checkFormulas(subject.device, { dtypes: [dtype, dtype, dtype], values: [FLOATS, FLOATS] }, [
-        ...COMPARISONS,
-        ...BITWISE,
-        ...ARITHMETIC,
-        ...FRACTIONAL,
-        [(a, b) => a * b - 0.1, (a, b) => round(a * b) - round(0.1)],
-        [(a) => a * Math.PI, (a) => a * round(Math.PI)],
-      ]);
+      const check = checkFormulas(
+        subject.device,
+        { dtypes: [dtype, dtype, dtype], values: [FLOATS, FLOATS] },
+        [
+          ...COMPARISONS,
+          ...BITWISE,
+          ...ARITHMETIC,
+          ...FRACTIONAL,
+          [(a, b) => a * b - 0.1, (a, b) => round(a * b) - round(0.1)],
+          [(a) => a * Math.PI, (a) => a * round(Math.PI)],
+        ],
+      );
+      return dtype === 'f64' ? unlessRefused(subject.device, check) : check;
     });
   }
 
@@ -194,11 +203,14 @@ describeOn('operators', ALL_DEVICES, (subject) => {
     ]));
 
   it('give f64 there instead, in a kernel with an f64 argument', () =>
-    checkFormulas(subject.device, { dtypes: ['i32', 'f32', 'f64'], values: [I32, [0.5]] }, [
-      [(a) => a + 0.1],
-      [(a) => Math.sqrt(a)],
-      [(_, b) => b + 0.1, (_, b) => Math.fround(b + Math.fround(0.1))],
-    ]));
+    unlessRefused(
+      subject.device,
+      checkFormulas(subject.device, { dtypes: ['i32', 'f32', 'f64'], values: [I32, [0.5]] }, [
+        [(a) => a + 0.1],
+        [(a) => Math.sqrt(a)],
+        [(_, b) => b + 0.1, (_, b) => Math.fround(b + Math.fround(0.1))],
+      ]),
+    ));
 
   it('act on i64 as BigInt does, wrapped', () =>
     checkFormulas(subject.device, { dtypes: ['i64', 'i64', 'i64'], values: [I64, I64] }, BIG));
@@ -213,17 +225,26 @@ describeOn('operators', ALL_DEVICES, (subject) => {
       [(a, b) => a === b],
     ]));
 
-  it('reinterpret bits', () => {
+  it('reinterpret bits', async () => {
+    const { device } = subject;
     const bitsOf = (value: number): number => new Int32Array(Float32Array.of(value).buffer)[0];
-    return checkFormulas(
-      subject.device,
-      { dtypes: ['f32', 'f64', 'f64'], values: [FLOATS.slice(0, -1), [0.1, -3]] },
+    await checkFormulas<number>(
+      device,
+      { dtypes: ['f32', 'i32', 'i32'], values: [FLOATS.slice(0, -1), [0]] },
       [
         [(a, _, g) => g.bitcast('i32', a), bitsOf],
-        [(a, _, g) => g.bitcast('f32', g.bitcast('u32', a) ^ 0x80000000), (a) => -a],
-        [(_, b, g) => g.bitcast('f64', g.bitcast('i64', b) + (1n << 52n)), (_, b) => 2 * b],
+        [
+          (a, _, g) => g.bitcast('i32', g.bitcast('f32', g.bitcast('u32', a) ^ 0x80000000) * 2),
+          (a) => bitsOf(-2 * a),
+        ],
         [(_a, _b, g) => g.bitcast('u32', 1), () => bitsOf(1)],
       ],
     );
+    const doubled = checkFormulas<number>(
+      device,
+      { dtypes: ['f64', 'i32', 'f64'], values: [[0.1, -3], [0]] },
+      [[(a, _, g) => g.bitcast('f64', g.bitcast('i64', a) + (1n << 52n)), (a) => 2 * a]],
+    );
+    await unlessRefused(device, doubled);
   });
 });

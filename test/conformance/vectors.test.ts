@@ -5,7 +5,7 @@ import { type Context, input, kernel, output, type Vector } from '../../src/inde
 import type { VectorName } from '../../src/lang/vector.js';
 import { ALL_DEVICES, describeOn } from '../support/devices.js';
 import { createRandom } from '../support/random.js';
-import { hostArray, range } from './harness.js';
+import { hostArray, range, unlessRefused } from './harness.js';
 
 const THREADS = 8;
 const ELEMENTS = ['i8', 'u8', 'i16', 'u16', 'i32', 'u32', 'i64', 'u64', 'f32', 'f64'] as const;
@@ -220,7 +220,9 @@ describeOn('vectors', ALL_DEVICES, (subject) => {
       );
       const [a, b] = [randomLanes(element, 1), randomLanes(element, 2)];
       const out = new Int32Array(4 * THREADS * cases.length);
-      await subject.device.launch(all, { a, b, out }, { groups: 1 });
+      const done = subject.device.launch(all, { a, b, out }, { groups: 1 });
+      if (element === 'f64' && !subject.device.info.f64) return unlessRefused(subject.device, done);
+      await done;
 
       for (const thread of range(THREADS)) {
         const [x, y] = [a, b].map((array) =>

@@ -3,9 +3,10 @@ import type { Region } from '../../core/backend.js';
 import type { LanewiseError } from '../../core/errors.js';
 import { roundUp } from '../../core/sizes.js';
 import { Batch, MAX_STAMPS, STAGING_BYTES } from '../native/batch.js';
-import { GPUBufferUsage, GPUMapMode } from './dawn.js';
+import { GPUBufferUsage } from './dawn.js';
 import type { Device, Memory } from './device.js';
 import type { Encoder } from './encoder.js';
+import { mapWhenReady } from './mapping.js';
 
 const STAMP_BYTES = BigUint64Array.BYTES_PER_ELEMENT;
 const NANOSECONDS_PER_MS = 1e6;
@@ -125,7 +126,7 @@ export class WebGpuBatch extends Batch {
     this.context.complaint ??= this.complaint;
   }
 
-  /** Dawn cannot be asked without waiting. It does its own polling between turns of the event loop. */
+  /** WebGPU cannot be asked without waiting, so `wait` does the polling. */
   protected hasRun(): boolean {
     return false;
   }
@@ -133,7 +134,7 @@ export class WebGpuBatch extends Batch {
   protected async wait(): Promise<void> {
     const size = this.usedBytes + WORD_BYTES;
     try {
-      await this.readBack.mapAsync(GPUMapMode.READ, 0, size);
+      await mapWhenReady(this.readBack, size);
       if (this.usedBytes > 0) this.stagingBytes = new Uint8Array(this.readBack.getMappedRange(0, size));
     } catch (cause) {
       throw this.context.device.lostError(cause);

@@ -7,23 +7,25 @@ import {
 import { type Allocation, BUFFER_ALIGNMENT } from '../../core/backend.js';
 import { LanewiseError } from '../../core/errors.js';
 import { FreeRanges } from '../../core/free-ranges.js';
-import { formatBytes, MIB, roundUp } from '../../core/sizes.js';
+import { formatBytes, KIB, MIB, roundUp } from '../../core/sizes.js';
 import { newResourceId, PROTOCOL } from './protocol.js';
 import { type WasmMemory, wasm } from './web-assembly.js';
 
 /*
- * A bank holds, in order: a small payload for each step in the ring, scratch for each worker, the
- * allocations, and spare room that only a launch's visiting buffers may use. It stops one page short
- * of 4 GiB, so that every address and size fits 32 bits.
+ * A bank holds, in order: a small payload for each step of each ring, the stop flags, scratch for each
+ * worker, the allocations, and spare room that only a launch's visiting buffers may use. It stops one
+ * page short of 4 GiB, so that every address and size fits 32 bits.
  */
 export const BANK_END = (MAX_PAGES - 1) * PAGE_BYTES;
 export const ALLOCATIONS_END = MAX_PAGES * PAGE_BYTES - 256 * MIB;
-export const PAYLOAD_BYTES = LOWEST_DATA_ADDRESS / PROTOCOL.ringSteps;
+export const PAYLOAD_BYTES = 16 * KIB;
+export const FLAGS_START = Math.max(LOWEST_DATA_ADDRESS, PROTOCOL.rings * PROTOCOL.ringSteps * PAYLOAD_BYTES);
+export const FLAGS_END = FLAGS_START + 4 * MIB;
 /** Growing interrupts every worker, so it is done in large steps. Untouched pages cost nothing. */
 const GROWTH_BYTES = 32 * MIB;
 
 export function scratchAddress(worker: number): number {
-  return LOWEST_DATA_ADDRESS + worker * MAX_SCRATCH_BYTES;
+  return FLAGS_END + worker * MAX_SCRATCH_BYTES;
 }
 
 export interface Place {
@@ -50,6 +52,9 @@ function orOutOfMemory<T>(bytes: number, obtain: () => T): T {
 export class Bank {
   readonly id = newResourceId();
   readonly memory: WasmMemory;
+  /** The payloads and the flags. */
+  readonly lowBytes: Uint8Array;
+  readonly lowWords: Int32Array;
   private readonly free: FreeRanges;
   private spans = 0;
 
@@ -57,6 +62,8 @@ export class Bank {
     const start = scratchAddress(workers);
     const limits = { initial: start / PAGE_BYTES, maximum: MAX_PAGES, shared: true } as const;
     this.memory = orOutOfMemory(start, () => new wasm.Memory(limits));
+    this.lowBytes = new Uint8Array(this.memory.buffer, 0, FLAGS_END);
+    this.lowWords = new Int32Array(this.memory.buffer, 0, FLAGS_END / Int32Array.BYTES_PER_ELEMENT);
     this.free = new FreeRanges(start, BANK_END);
   }
 

@@ -1,8 +1,9 @@
 import { ADDRESS_BYTES } from '../../compiler/emit/wasm/abi.js';
 import type { LaunchCommand, Region } from '../../core/backend.js';
-import { LanewiseError } from '../../core/errors.js';
+import { invalidArgument, LanewiseError } from '../../core/errors.js';
 import { formatBytes } from '../../core/sizes.js';
 import { BANK_END, type Bank, PAYLOAD_BYTES, type Place, type Span } from './bank.js';
+import { FlagWord } from './flags.js';
 import type { Heap } from './heap.js';
 import type { CpuKernel, Step } from './steps.js';
 
@@ -17,6 +18,7 @@ export function spanOf({ allocation, offset, bytes }: Region): Span {
   return { bank, address: address + offset, bytes };
 }
 
+const isSpan = (buffer: Span | FlagWord): buffer is Span => !(buffer instanceof FlagWord);
 const endOf = ({ address, bytes }: Span): number => address + bytes;
 
 /** Joins spans that overlap, so that buffers which alias still do after they are copied. */
@@ -31,24 +33,53 @@ function joinOverlaps(spans: readonly Span[]): Span[] {
   return joined;
 }
 
-/** A kernel sees one bank. This plans a launch in one of them, with copies of what lies in others. */
+function launchStep({ kernel, params, groups }: LaunchCommand, bank: Bank, addresses: number[]): Step {
+  return {
+    kind: 'launch',
+    kernel: kernel as CpuKernel,
+    bank,
+    groups: groups[0] * groups[1] * groups[2],
+    params,
+    addresses,
+  };
+}
+
+/** The one step of a launch whose buffers all lie in one bank. It throws for a kernel that cannot run at all. */
+export function planInPlace(command: LaunchCommand): Step | undefined {
+  const { buffers, params } = command;
+  const { module, compiled } = command.kernel as CpuKernel;
+  if (module instanceof Error) throw module;
+  if (compiled.paramBytes + ADDRESS_BYTES * buffers.length > PAYLOAD_BYTES) {
+    const message = `The arguments of kernel ${compiled.name} take more than ${formatBytes(PAYLOAD_BYTES)}.`;
+    throw new LanewiseError('UNSUPPORTED', `${message} Pass them in a buffer.`);
+  }
+  if (params.length !== compiled.paramBytes)
+    throw invalidArgument(`Kernel ${compiled.name} takes ${compiled.paramBytes} bytes of scalars.`);
+  const bank = (buffers[0]?.allocation as Partial<Span> | undefined)?.bank;
+  if (!bank) return undefined;
+  const addresses: number[] = [];
+  for (const { allocation, offset } of buffers) {
+    if (allocation instanceof FlagWord) addresses.push(allocation.addressIn(bank));
+    else if ((allocation as Span).bank === bank) addresses.push((allocation as Span).address + offset);
+    else return undefined;
+  }
+  return launchStep(command, bank, addresses);
+}
+
+/** A kernel sees one bank. Where `planInPlace` gives nothing, this plans with copies of what lies in other banks. */
 export class LaunchPlanner {
   private readonly command: LaunchCommand;
-  private readonly buffers: readonly Span[];
+  private readonly buffers: readonly (Span | FlagWord)[];
   private readonly pieces: readonly Span[];
   /** The banks that hold the buffers, the one with the most bytes first. */
   private readonly banks: readonly Bank[];
 
   constructor(command: LaunchCommand) {
-    const { module, compiled } = command.kernel as CpuKernel;
-    if (module instanceof Error) throw module;
-    if (compiled.paramBytes + ADDRESS_BYTES * command.buffers.length > PAYLOAD_BYTES) {
-      const message = `The arguments of kernel ${compiled.name} take more than ${formatBytes(PAYLOAD_BYTES)}.`;
-      throw new LanewiseError('UNSUPPORTED', `${message} Pass them in a buffer.`);
-    }
     this.command = command;
-    this.buffers = command.buffers.map(spanOf);
-    this.pieces = joinOverlaps(this.buffers);
+    this.buffers = command.buffers.map((region) =>
+      region.allocation instanceof FlagWord ? region.allocation : spanOf(region),
+    );
+    this.pieces = joinOverlaps(this.buffers.filter(isSpan));
     const held = new Map<Bank, number>();
     for (const { bank, bytes } of this.pieces) held.set(bank, (held.get(bank) ?? 0) + bytes);
     this.banks = [...held].sort(([, a], [, b]) => b - a).map(([bank]) => bank);
@@ -84,25 +115,15 @@ export class LaunchPlanner {
       // Only an empty buffer is in no piece, and its address is never used.
       return { bank, address: n < 0 ? 0 : borrowed[n].address + span.address - visitors[n].address };
     };
-    const { kernel, params, groups } = this.command;
-    const { paramBytes, bindings } = kernel.compiled;
-    const payload = Buffer.allocUnsafe(paramBytes + ADDRESS_BYTES * this.buffers.length);
-    payload.set(params.subarray(0, paramBytes));
-    this.buffers.forEach((span, n) => {
-      payload.writeUInt32LE(placeOf(span).address, paramBytes + ADDRESS_BYTES * n);
-    });
-    const written = joinOverlaps(
-      this.buffers.filter((span, n) => span.bank !== bank && bindings[n].writable),
+    const { bindings } = this.command.kernel.compiled;
+    const addresses = this.buffers.map((buffer) =>
+      isSpan(buffer) ? placeOf(buffer).address : buffer.addressIn(bank),
     );
+    const writable = this.buffers.filter((_, n) => bindings[n].writable).filter(isSpan);
+    const written = joinOverlaps(writable.filter((span) => span.bank !== bank));
     const steps: Step[] = [
       ...visitors.map((from): Step => ({ kind: 'copy', from, to: placeOf(from), bytes: from.bytes })),
-      {
-        kind: 'launch',
-        kernel: kernel as CpuKernel,
-        bank,
-        groups: groups[0] * groups[1] * groups[2],
-        payload,
-      },
+      launchStep(this.command, bank, addresses),
       ...written.map((to): Step => ({ kind: 'copy', from: placeOf(to), to, bytes: to.bytes })),
     ];
     return { steps, borrowed };

@@ -4,29 +4,37 @@ import { KIB } from '../../core/sizes.js';
 import type { WasmMemory, WasmModule } from './web-assembly.js';
 
 /**
- * The control block that the main thread shares with the workers: a header of i32 words, then a ring
- * of steps. Steps are numbered by a wrapping i32, and run one after another, each on all workers.
+ * The control block that the main thread shares with the workers: a header of i32 words, then some rings.
+ * A ring has a header too, and then its steps. Those are numbered by a wrapping i32, and run one after
+ * another, each on all workers. The workers serve the rings in turn, a chunk at a time.
  * Words that change at different rates sit on different cache lines.
  */
 export const PROTOCOL = {
   header: {
+    /** Changes whenever an idle worker should look again. Workers sleep on it. */
+    signal: 0,
+    /** Counts the messages to the workers, so that they need not poll their ports. */
+    mail: 16,
+    /** Counts the messages from the workers. */
+    failures: 17,
+    words: 32,
+  },
+  ring: {
     /** An i64: the running step's number in the high half, and its first unclaimed unit in the low. */
     cursor: 0,
     /** How many units of the running step are finished. */
     finishedUnits: 2,
-    /** Changes whenever an idle worker should look again. Workers sleep on it. */
-    signal: 16,
     /** The number of the first step that is not yet in the ring. */
-    published: 32,
-    /** Counts the messages to the workers, so that they need not poll their ports. */
-    mail: 33,
+    published: 16,
     /** Set from a failure to the end of its batch. */
-    skipping: 34,
-    /** Counts the messages from the workers. */
-    failures: 35,
-    /** The number of the first unfinished step. The main thread waits on it. */
-    completed: 48,
-    words: 64,
+    skipping: 17,
+    /** The main thread is woken when `completed` reaches this. */
+    wakeAt: 18,
+    /** Counts those wakings. The main thread waits on it. */
+    wakings: 19,
+    /** The number of the first unfinished step. */
+    completed: 32,
+    words: 48,
   },
   step: {
     kind: 0,
@@ -40,12 +48,16 @@ export const PROTOCOL = {
     bank: 5,
     to: 6,
     bytes: 7,
-    words: 8,
+    /** Asks for the next two, which are i64 readings of `process.hrtime`. */
+    timed: 8,
+    started: 10,
+    ended: 12,
+    words: 16,
   },
   kinds: { launch: 0, copy: 1, zero: 2 },
+  /** The first is for main streams, and the other streams share the rest. */
+  rings: 4,
   ringSteps: 256,
-  /** The main thread is woken this often within a long batch, to refill the ring. */
-  refillSteps: 128,
   transferUnitBytes: 128 * KIB,
   /** Long enough to bridge the gap between two steps, which sleeping and waking would widen. */
   spinMs: 0.05,
@@ -55,6 +67,12 @@ export const PROTOCOL = {
   abi: { module: IMPORT_MODULE, memory: IMPORT_MEMORY, entry: ENTRY },
 } as const;
 
+/** Where a ring's words start. That of the ring after the last is the size of the control block. */
+export function ringStart(index: number): number {
+  const { header, ring, step, ringSteps } = PROTOCOL;
+  return header.words + index * (ring.words + ringSteps * step.words);
+}
+
 /** Gives the workers a kernel or a bank. With neither, it takes the id's one away. */
 export interface Mail {
   readonly id: number;
@@ -63,6 +81,7 @@ export interface Mail {
 }
 
 export interface Failure {
+  readonly ring: number;
   readonly step: number;
   readonly reason: string;
 }
@@ -70,6 +89,7 @@ export interface Failure {
 export interface WorkerSetup {
   readonly protocol: typeof PROTOCOL;
   readonly control: SharedArrayBuffer;
+  readonly ringStarts: readonly number[];
   readonly port: MessagePort;
   readonly workers: number;
   /** The address of this worker's scratch, which is the same in every bank. */

@@ -1,45 +1,27 @@
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from 'node:worker_threads';
 import { LanewiseError } from '../../core/errors.js';
-import { ceilDiv } from '../../core/sizes.js';
-import { type Bank, PAYLOAD_BYTES, type Place, scratchAddress } from './bank.js';
-import { type Failure, type Mail, PROTOCOL, type WorkerSetup } from './protocol.js';
-import type { Step } from './steps.js';
+import { scratchAddress } from './bank.js';
+import { type Failure, type Mail, PROTOCOL, ringStart, type WorkerSetup } from './protocol.js';
+import { type RingHost, StepRing } from './step-ring.js';
+import type { StepBatch } from './steps.js';
 import { WORKER_SOURCE } from './worker.js';
 
-const { header, step: FIELDS, kinds, ringSteps, transferUnitBytes } = PROTOCOL;
+const { header } = PROTOCOL;
+const RING_STARTS = Array.from({ length: PROTOCOL.rings }, (_, n) => ringStart(n));
 /** Each start holds the calling thread for a moment, so a large pool takes several turns of the loop. */
 const STARTS_PER_TURN = 4;
 
-interface Batch {
-  /** Held to the end, which keeps the kernels and banks alive. */
-  readonly steps: readonly Step[];
-  /** The number of its first step. */
-  readonly first: number;
-  readonly resolve: () => void;
-  readonly reject: (error: LanewiseError) => void;
-  error?: LanewiseError;
-}
-
-const slotOf = (number: number): number => number & (ringSteps - 1);
-const wordsOf = (number: number): number => header.words + slotOf(number) * FIELDS.words;
-/** How far step `a` is past step `b`. The numbers wrap. */
-const distance = (a: number, b: number): number => (a - b) | 0;
-
 /** Worker threads that run batches of steps in order. `protocol.ts` describes what they share. */
-export class WorkerPool {
+export class WorkerPool implements RingHost {
   /** Set once every worker has ended. */
   ended = false;
-  private readonly words = new Int32Array(new SharedArrayBuffer(4 * (wordsOf(-1) + FIELDS.words)));
+  readonly words = new Int32Array(new SharedArrayBuffer(4 * ringStart(PROTOCOL.rings)));
+  private readonly rings = RING_STARTS.map((_, n) => new StepRing(n, this));
   private readonly workers: Worker[] = [];
   private readonly ports: MessagePort[];
   private readonly sharedIds = new Set<number>();
-  private readonly batches: Batch[] = [];
-  /** The first of `batches` with steps that are not in the ring yet. */
-  private unpublished = 0;
-  private published = 0;
-  private accepted = 0;
   private failuresRead = 0;
-  private watching = false;
+  private busyRings = 0;
   private ending: Promise<void> | undefined;
 
   constructor(size: number) {
@@ -53,16 +35,8 @@ export class WorkerPool {
     }
   }
 
-  /** Runs the steps back to back after all earlier ones. A step that fails ends its batch. */
-  run(steps: readonly Step[]): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.batches.push({ steps, first: this.accepted, resolve, reject });
-      this.accepted = (this.accepted + steps.length) | 0;
-      if (this.ending) return;
-      this.settle();
-      this.publish();
-      if (!this.watching) void this.watch();
-    });
+  run(ring: number, batch: StepBatch): void {
+    this.rings[ring].add(batch);
   }
 
   /** Has the workers let go of a kernel or bank that no pending step uses. */
@@ -78,10 +52,43 @@ export class WorkerPool {
       this.ended = true;
       for (const port of this.ports) port.close();
       const error = new LanewiseError('DEVICE_LOST', `The CPU's work was abandoned: ${reason}.`, { cause });
-      for (const batch of this.batches.splice(0)) batch.reject(error);
-      Atomics.notify(this.words, header.completed);
+      for (const ring of this.rings) ring.abandon(error);
     });
+    for (const ring of this.rings) ring.halt();
     return this.ending;
+  }
+
+  /** `Atomics.waitAsync` does not keep the process alive, so one worker does while there is work. */
+  countBusy(change: 1 | -1): void {
+    this.busyRings += change;
+    if (this.ending) return;
+    if (this.busyRings > 0) this.workers[0].ref();
+    else this.workers[0].unref();
+  }
+
+  readFailures(): void {
+    const failures = Atomics.load(this.words, header.failures);
+    if (failures === this.failuresRead) return;
+    this.failuresRead = failures;
+    for (const port of this.ports) {
+      for (let mail = receiveMessageOnPort(port); mail; mail = receiveMessageOnPort(port)) {
+        const { ring, step, reason }: Failure = mail.message;
+        this.rings[ring].fail(step, reason);
+      }
+    }
+  }
+
+  share({ id, module, memory }: Mail): number {
+    if (!this.sharedIds.has(id)) {
+      this.post({ id, module, memory });
+      this.sharedIds.add(id);
+    }
+    return id;
+  }
+
+  wake(workers: number): void {
+    Atomics.add(this.words, header.signal, 1);
+    Atomics.notify(this.words, header.signal, workers);
   }
 
   private start(ports: readonly MessagePort[]): void {
@@ -89,6 +96,7 @@ export class WorkerPool {
       const workerData: WorkerSetup = {
         protocol: PROTOCOL,
         control: this.words.buffer,
+        ringStarts: RING_STARTS,
         port,
         workers: this.ports.length,
         scratch: scratchAddress(this.workers.length),
@@ -111,108 +119,8 @@ export class WorkerPool {
     });
   }
 
-  /** `Atomics.waitAsync` does not keep the process alive, so one worker does while there is work. */
-  private async watch(): Promise<void> {
-    this.watching = true;
-    this.workers[0].ref();
-    while (!this.ending) {
-      const completed = this.settle();
-      if (this.batches.length === 0) break;
-      this.publish();
-      await Atomics.waitAsync(this.words, header.completed, completed).value;
-    }
-    if (!this.ending) this.workers[0].unref();
-    this.watching = false;
-  }
-
-  /** Settles the finished batches, and gives the number of the first unfinished step. */
-  private settle(): number {
-    const completed = Atomics.load(this.words, header.completed);
-    this.readFailures();
-    const { batches } = this;
-    while (batches.length > 0 && distance(completed, batches[0].first) >= batches[0].steps.length) {
-      const { error, resolve, reject } = batches.shift() as Batch;
-      this.unpublished--;
-      if (error) reject(error);
-      else resolve();
-    }
-    return completed;
-  }
-
-  private readFailures(): void {
-    const failures = Atomics.load(this.words, header.failures);
-    if (failures === this.failuresRead) return;
-    this.failuresRead = failures;
-    for (const port of this.ports) {
-      for (let mail = receiveMessageOnPort(port); mail; mail = receiveMessageOnPort(port)) {
-        const { step: number, reason }: Failure = mail.message;
-        const batch = this.batches.findLast(({ first }) => distance(number, first) >= 0) as Batch;
-        const step = batch.steps[distance(number, batch.first)];
-        const what = step.kind === 'launch' ? `Kernel ${step.kernel.compiled.name}` : `A ${step.kind}`;
-        batch.error ??= new LanewiseError('DEVICE_LOST', `${what} failed on the CPU: ${reason}.`);
-      }
-    }
-  }
-
-  /** Moves as many steps into the ring as it has room for. */
-  private publish(): void {
-    const { words, batches } = this;
-    const start = this.published;
-    const completed = Atomics.load(words, header.completed);
-    // The last finished step keeps its slot, as the workers' cursor may not have left it yet.
-    while (this.unpublished < batches.length && distance(this.published, completed) < ringSteps - 1) {
-      const { steps, first } = batches[this.unpublished];
-      const n = distance(this.published, first);
-      const endsBatch = n === steps.length - 1;
-      this.encode(steps[n], this.published);
-      words[wordsOf(this.published) + FIELDS.endsBatch] = Number(endsBatch);
-      this.published = (this.published + 1) | 0;
-      if (endsBatch) this.unpublished++;
-    }
-    if (this.published === start) return;
-    Atomics.store(words, header.published, this.published);
-    this.wake(words[wordsOf(start) + FIELDS.units]);
-  }
-
-  private encode(step: Step, number: number): void {
-    const { words } = this;
-    const at = wordsOf(number);
-    const bank = step.kind === 'launch' ? step.bank : step.to.bank;
-    const payload: Place = { bank, address: slotOf(number) * PAYLOAD_BYTES };
-    if ('payload' in step) bank.view(payload.address, step.payload.length).set(step.payload);
-    const from = step.kind === 'copy' ? step.from : payload;
-    words[at + FIELDS.kind] = kinds[step.kind === 'write' ? 'copy' : step.kind];
-    words[at + FIELDS.bank] = this.shareBank(bank);
-    words[at + FIELDS.from] = from.address;
-    if (step.kind === 'launch') {
-      words[at + FIELDS.source] = this.share({ id: step.kernel.id, module: step.kernel.module });
-      words[at + FIELDS.units] = step.groups;
-      return;
-    }
-    const bytes = step.kind === 'write' ? step.payload.length : step.bytes;
-    words[at + FIELDS.source] = this.shareBank(from.bank);
-    words[at + FIELDS.to] = step.to.address;
-    words[at + FIELDS.bytes] = bytes;
-    words[at + FIELDS.units] = ceilDiv(bytes, transferUnitBytes);
-  }
-
-  private shareBank({ id, memory }: Bank): number {
-    return this.share({ id, memory });
-  }
-
-  private share(mail: Mail): number {
-    if (!this.sharedIds.has(mail.id)) this.post(mail);
-    this.sharedIds.add(mail.id);
-    return mail.id;
-  }
-
   private post(mail: Mail): void {
     for (const port of this.ports) port.postMessage(mail);
     Atomics.add(this.words, header.mail, 1);
-  }
-
-  private wake(workers: number): void {
-    Atomics.add(this.words, header.signal, 1);
-    Atomics.notify(this.words, header.signal, workers);
   }
 }

@@ -9,11 +9,26 @@ import type { Entry, WasmMemory, WasmModule, WebAssemblyApi } from './web-assemb
 
 interface WorkerState extends WorkerSetup {
   readonly words: Int32Array;
+  /** The same memory, for the i64s in it. */
+  readonly longs: BigInt64Array;
+  mailRead: number;
   readonly modules: Map<number, WasmModule>;
   readonly banks: Map<number, { readonly memory: WasmMemory; readonly entries: Map<number, Entry> }>;
 }
 
-function readMail({ port, modules, banks }: WorkerState): void {
+/** What one worker knows of a ring. */
+interface RingState {
+  readonly index: number;
+  readonly start: number;
+  lastStep: number;
+  chunk: number;
+}
+
+function readMail(state: WorkerState): void {
+  const { words, protocol, port, modules, banks } = state;
+  const posted = Atomics.load(words, protocol.header.mail);
+  if (posted === state.mailRead) return;
+  state.mailRead = posted;
   const { receiveMessageOnPort } = process.getBuiltinModule('node:worker_threads');
   let bankDropped = false;
   for (let mail = receiveMessageOnPort(port); mail; mail = receiveMessageOnPort(port)) {
@@ -66,73 +81,103 @@ function runUnits(state: WorkerState, at: number, first: number, end: number): v
 }
 
 /** Called by the worker that finishes a step's last unit. It opens the next step, and carries on. */
-function completeStep({ words, protocol }: WorkerState, cursor: BigInt64Array, number: number): void {
-  const { header, step, ringSteps, refillSteps } = protocol;
-  const endsBatch = words[header.words + (number & (ringSteps - 1)) * step.words + step.endsBatch];
+function completeStep({ words, longs, protocol }: WorkerState, start: number, number: number): void {
+  const { header, ring, step, ringSteps } = protocol;
+  const at = start + ring.words + (number & (ringSteps - 1)) * step.words;
   const next = (number + 1) | 0;
-  if (endsBatch) Atomics.store(words, header.skipping, 0);
-  Atomics.store(words, header.finishedUnits, 0);
-  Atomics.store(words, header.completed, next);
-  Atomics.store(cursor, 0, BigInt(next) << 32n);
-  if (endsBatch || next % refillSteps === 0) Atomics.notify(words, header.completed);
-  if (Atomics.load(words, header.published) === next) return;
-  const units = words[header.words + (next & (ringSteps - 1)) * step.words + step.units];
+  if (words[at + step.timed]) longs[(at + step.ended) / 2] = process.hrtime.bigint();
+  if (words[at + step.endsBatch]) Atomics.store(words, start + ring.skipping, 0);
+  Atomics.store(words, start + ring.finishedUnits, 0);
+  Atomics.store(words, start + ring.completed, next);
+  Atomics.store(longs, (start + ring.cursor) / 2, BigInt(next) << 32n);
+  if (Atomics.load(words, start + ring.wakeAt) === next) {
+    Atomics.add(words, start + ring.wakings, 1);
+    Atomics.notify(words, start + ring.wakings);
+  }
+  if (Atomics.load(words, start + ring.published) === next) return;
+  const units = words[start + ring.words + (next & (ringSteps - 1)) * step.words + step.units];
   Atomics.add(words, header.signal, 1);
-  Atomics.notify(words, header.signal, units - 1);
+  if (units > 1) Atomics.notify(words, header.signal, units - 1);
 }
 
-function serve(read: typeof readMail, run: typeof runUnits, complete: typeof completeStep): never {
+/** Runs a chunk of a ring's step if it can. Gives how many steps the ring holds if there was none to claim, or else -1. */
+function visitRing(
+  state: WorkerState,
+  mine: RingState,
+  read: typeof readMail,
+  run: typeof runUnits,
+  complete: typeof completeStep,
+): number {
+  const { words, longs } = state;
+  const { header, ring, step, ringSteps, chunkMs, chunkGrowth } = state.protocol;
+  const { start } = mine;
+  if (Atomics.load(words, start + ring.published) === Atomics.load(words, start + ring.completed)) return 0;
+  const cursor = (start + ring.cursor) / 2;
+  const position = Atomics.load(longs, cursor);
+  const number = Number(position >> 32n);
+  const first = Number(position & 0xffffffffn);
+  const at = start + ring.words + (number & (ringSteps - 1)) * step.words;
+  const stepsLeft = (Atomics.load(words, start + ring.published) - number) | 0;
+  const units = stepsLeft === 0 ? 0 : words[at + step.units];
+  if (first >= units) return stepsLeft;
+  // Mail is posted before the step that needs it is published, so it is checked after.
+  read(state);
+
+  if (number !== mine.lastStep) mine.chunk = 1;
+  mine.lastStep = number;
+  // Chunks shrink towards the end of a step, so that the workers finish together.
+  const skipping = Atomics.load(words, start + ring.skipping) !== 0;
+  const left = units - first;
+  const count = skipping ? left : Math.min(mine.chunk, Math.ceil(left / (2 * state.workers)));
+  const opened = first === 0 && words[at + step.timed] ? process.hrtime.bigint() : undefined;
+  // The cursor holds the step's number, so a claim succeeds only if what was read above still holds.
+  if (Atomics.compareExchange(longs, cursor, position, position + BigInt(count)) !== position) return -1;
+  if (opened !== undefined) longs[(at + step.started) / 2] = opened;
+
+  const started = performance.now();
+  try {
+    if (!skipping) run(state, at, first, first + count);
+  } catch (error) {
+    Atomics.store(words, start + ring.skipping, 1);
+    state.port.postMessage({ ring: mine.index, step: number, reason: String(error) } satisfies Failure);
+    Atomics.add(words, header.failures, 1);
+  }
+  mine.chunk = Math.ceil(count * Math.min(chunkGrowth, chunkMs / (performance.now() - started)));
+  if (Atomics.add(words, start + ring.finishedUnits, count) + count === units) complete(state, start, number);
+  return -1;
+}
+
+function serve(
+  visit: typeof visitRing,
+  read: typeof readMail,
+  run: typeof runUnits,
+  complete: typeof completeStep,
+): never {
   const setup: WorkerSetup = process.getBuiltinModule('node:worker_threads').workerData;
-  const { header, step, ringSteps, spinMs, chunkMs, chunkGrowth } = setup.protocol;
+  const { header, spinMs } = setup.protocol;
   const words = new Int32Array(setup.control);
-  const cursor = new BigInt64Array(setup.control, 4 * header.cursor, 1);
-  const state: WorkerState = { ...setup, words, modules: new Map(), banks: new Map() };
-  let mailRead = 0;
-  let lastStep = -1;
-  let chunk = 1;
+  const longs = new BigInt64Array(setup.control);
+  const state: WorkerState = { ...setup, words, longs, mailRead: 0, modules: new Map(), banks: new Map() };
+  const rings: RingState[] = [];
+  for (const start of setup.ringStarts) rings.push({ index: rings.length, start, lastStep: -1, chunk: 1 });
 
   for (;;) {
     const signal = Atomics.load(words, header.signal);
-    const position = Atomics.load(cursor, 0);
-    const number = Number(position >> 32n);
-    const first = Number(position & 0xffffffffn);
-    const at = header.words + (number & (ringSteps - 1)) * step.words;
-    const stepsLeft = (Atomics.load(words, header.published) - number) | 0;
-    const units = stepsLeft === 0 ? 0 : words[at + step.units];
-    // Mail is posted before the step that needs it is published, so it is checked after.
-    const mail = Atomics.load(words, header.mail);
-    if (mail !== mailRead) read(state);
-    mailRead = mail;
-
-    if (first >= units) {
-      // With no next step in sight, the core is better left to the main thread, which is about to wake.
-      const deadline = stepsLeft > 1 ? performance.now() + spinMs : 0;
-      while (Atomics.load(words, header.signal) === signal) {
-        if (performance.now() > deadline) Atomics.wait(words, header.signal, signal);
-      }
-      continue;
+    let worked = false;
+    let moreIsComing = false;
+    for (const ring of rings) {
+      const stepsLeft = visit(state, ring, read, run, complete);
+      worked ||= stepsLeft < 0;
+      moreIsComing ||= stepsLeft > 1;
     }
-
-    if (number !== lastStep) chunk = 1;
-    lastStep = number;
-    // Chunks shrink towards the end of a step, so that the workers finish together.
-    const skipping = Atomics.load(words, header.skipping) !== 0;
-    const left = units - first;
-    const count = skipping ? left : Math.min(chunk, Math.ceil(left / (2 * setup.workers)));
-    // The cursor holds the step's number, so a claim succeeds only if what was read above still holds.
-    if (Atomics.compareExchange(cursor, 0, position, position + BigInt(count)) !== position) continue;
-
-    const started = performance.now();
-    try {
-      if (!skipping) run(state, at, first, first + count);
-    } catch (error) {
-      Atomics.store(words, header.skipping, 1);
-      setup.port.postMessage({ step: number, reason: String(error) } satisfies Failure);
-      Atomics.add(words, header.failures, 1);
+    if (worked) continue;
+    read(state);
+    // With no next step in sight, the core is better left to the main thread, which is about to wake.
+    const deadline = moreIsComing ? performance.now() + spinMs : 0;
+    while (Atomics.load(words, header.signal) === signal) {
+      if (performance.now() > deadline) Atomics.wait(words, header.signal, signal);
     }
-    chunk = Math.ceil(count * Math.min(chunkGrowth, chunkMs / (performance.now() - started)));
-    if (Atomics.add(words, header.finishedUnits, count) + count === units) complete(state, cursor, number);
   }
 }
 
-export const WORKER_SOURCE = `(${serve})(${readMail}, ${runUnits}, ${completeStep})`;
+export const WORKER_SOURCE = `(${serve})(${visitRing}, ${readMail}, ${runUnits}, ${completeStep})`;

@@ -20,11 +20,12 @@ import type { Target } from '../../core/capabilities.js';
 import { invalidArgument, LanewiseError } from '../../core/errors.js';
 import { formatBytes, roundUp } from '../../core/sizes.js';
 import type { Batch } from './batch.js';
-import { checkLaunch, checkTransfer, freedMemory } from './command-checks.js';
+import { checkLaunch, checkTransfer, closedStream, freedGraph, freedMemory } from './command-checks.js';
 import { type GraphEngine, RecordedGraph } from './graphs.js';
 import { HostViews } from './host-views.js';
 import type { Kernels } from './kernels.js';
 import { type Engine, Queue } from './queue.js';
+import { whenAllSettled } from './settling.js';
 
 const ignore = (): undefined => undefined;
 
@@ -104,10 +105,7 @@ export abstract class NativeBackend<Memory extends Allocation> implements Backen
   submit(commands: readonly Work[], options?: SubmitOptions): Promise<void> {
     if (this.closing) return Promise.reject(this.closedError());
     const stream = options?.stream;
-    if (stream && !this.liveStreams.has(stream))
-      return Promise.reject(
-        new LanewiseError('USE_AFTER_CLOSE', 'The stream is closed, or belongs to another device.'),
-      );
+    if (stream && !this.liveStreams.has(stream)) return Promise.reject(closedStream());
     const queue = (stream as Queue<Batch> | undefined) ?? this.queue;
     try {
       for (const command of commands) this.check(command);
@@ -144,7 +142,9 @@ export abstract class NativeBackend<Memory extends Allocation> implements Backen
       close: (stream): void => {
         if (!this.liveStreams.delete(stream) || this.closing) return;
         const queue = stream as Queue<Batch>;
-        queue.submit([]).then(() => this.closeStream(queue), ignore);
+        queue.whenSettled(() => {
+          if (!queue.failure) this.closeStream(queue);
+        });
       },
     };
   }
@@ -176,16 +176,13 @@ export abstract class NativeBackend<Memory extends Allocation> implements Backen
 
   /** Calls back once all streams have finished their present work. After a failure it leaves things to `close`. */
   private afterSubmitted(callback: () => void): void {
-    const unlessFailed = (): void => {
+    whenAllSettled(this.queues, () => {
       if (!this.queue.failure) callback();
-    };
-    if (this.idle) unlessFailed();
-    else void this.allSettled().then(unlessFailed);
+    });
   }
 
-  private allSettled(): Promise<unknown> {
-    const busy = [this.queue, ...this.heldStreams.keys()].filter(({ idle }) => !idle);
-    return Promise.allSettled(busy.map((queue) => queue.submit([])));
+  private get queues(): Queue<Batch>[] {
+    return [this.queue, ...this.heldStreams.keys()];
   }
 
   private closeStream(queue: Queue<Batch>): void {
@@ -206,7 +203,7 @@ export abstract class NativeBackend<Memory extends Allocation> implements Backen
   }
 
   private async releaseAll(): Promise<void> {
-    await this.allSettled();
+    await new Promise<void>((resolve) => whenAllSettled(this.queues, resolve));
     if (this.queue.failure) await this.waitForDevice?.();
     for (const graph of this.heldGraphs) this.destroyGraph(graph);
     for (const queue of this.heldStreams.keys()) this.closeStream(queue);
@@ -252,8 +249,7 @@ export abstract class NativeBackend<Memory extends Allocation> implements Backen
       checkLaunch(work, this.live, this.target.capabilities);
       if (foreign) this.checkForeign?.(work);
     } else if (work.kind === 'replay') {
-      if (!this.liveGraphs.has(work.graph))
-        throw new LanewiseError('USE_AFTER_CLOSE', 'The graph has been freed, or belongs to another device.');
+      if (!this.liveGraphs.has(work.graph)) throw freedGraph();
       for (const allocation of (work.graph as RecordedGraph).allocations)
         if (!this.live.has(allocation)) throw freedMemory();
     } else checkTransfer(work, this.live);

@@ -17,6 +17,14 @@ export function freedMemory(): LanewiseError {
   );
 }
 
+export function freedGraph(): LanewiseError {
+  return new LanewiseError('USE_AFTER_CLOSE', 'The graph has been freed, or belongs to another device.');
+}
+
+export function closedStream(): LanewiseError {
+  return new LanewiseError('USE_AFTER_CLOSE', 'The stream is closed, or belongs to another device.');
+}
+
 export function checkTransfer(command: Exclude<Command, LaunchCommand>, live: LiveMemory): void {
   const bytes = extentOf(command);
   for (const side of command.kind === 'zero' ? [command.to] : [command.from, command.to]) {

@@ -10,15 +10,26 @@ export interface GraphEngine<Program> {
   destroy(program: Program): void | Promise<void>;
 }
 
-export function regionsOf(command: DeviceCommand): readonly Region[] {
+function regionsOf(command: DeviceCommand): readonly Region[] {
   if (command.kind === 'launch') return command.buffers;
   return command.kind === 'copy' ? [command.from, command.to] : [command.to];
+}
+
+/** All that the commands name, each once. */
+export function allocationsOf(commands: readonly DeviceCommand[]): Allocation[] {
+  return [...new Set(commands.flatMap(regionsOf).map(({ allocation }) => allocation))];
+}
+
+/** The commands with their scalars as they are now. */
+export function snapshotOf(commands: readonly DeviceCommand[]): DeviceCommand[] {
+  return commands.map((command) =>
+    command.kind === 'launch' ? { ...command, params: new Uint8Array(command.params) } : command,
+  );
 }
 
 /** A graph that the driver records as soon as its kernels have compiled. */
 export class RecordedGraph<Program = unknown> implements NativeGraph, Preparing<Program> {
   readonly commands: readonly DeviceCommand[];
-  /** All that the commands name, each once. */
   readonly allocations: readonly Allocation[];
   program: Program | undefined;
   failure: unknown;
@@ -32,10 +43,8 @@ export class RecordedGraph<Program = unknown> implements NativeGraph, Preparing<
     checkCommands: () => void,
     checkMemory: (allocation: Allocation) => void,
   ) {
-    this.commands = commands.map((command) =>
-      command.kind === 'launch' ? { ...command, params: new Uint8Array(command.params) } : command,
-    );
-    this.allocations = [...new Set(commands.flatMap(regionsOf).map(({ allocation }) => allocation))];
+    this.commands = snapshotOf(commands);
+    this.allocations = allocationsOf(commands);
     this.engine = engine;
     this.settled = this.build(checkCommands, checkMemory).catch((error: unknown) => {
       this.failure = error;

@@ -1,5 +1,7 @@
+import { constants } from 'node:buffer';
 import type { HostView } from '../../core/backend-extensions.js';
 import { invalidArgument, LanewiseError } from '../../core/errors.js';
+import { formatBytes, MIB } from '../../core/sizes.js';
 
 /** Part of some memory, as an array whose `buffer` is a new object each time. */
 export type Window = (offset: number, bytes: number) => Uint8Array;
@@ -8,6 +10,8 @@ const NOTHING = new Uint8Array(0);
 const collected = new FinalizationRegistry<() => void>((onCollected) => onCollected());
 /** V8 does not count shared memory when it decides to collect, but it counts these. Untouched pages cost nothing. */
 const ballast = new WeakMap<object, ArrayBuffer>();
+/** Well over what brings on a collection. */
+const MAX_BALLAST_BYTES = 256 * MIB;
 
 /** `structuredClone` copies a buffer that native code owns. A byte stream has to take it away. */
 function detach(array: Uint8Array): void {
@@ -41,7 +45,7 @@ class View implements HostView {
     if (length === 0) this.announce();
     else if (bytes.buffer instanceof SharedArrayBuffer) {
       collected.register(bytes.buffer, this.announce.bind(this));
-      ballast.set(bytes.buffer, new ArrayBuffer(length));
+      ballast.set(bytes.buffer, new ArrayBuffer(Math.min(length, MAX_BALLAST_BYTES)));
     } else if (bytes.length > 0) {
       detach(bytes);
       this.announce();
@@ -77,6 +81,10 @@ export class HostViews {
     if (this.ended)
       throw new LanewiseError('USE_AFTER_CLOSE', 'Memory that has been freed cannot be viewed.');
     requireInside(offset, bytes, this.bytes);
+    if (bytes > constants.MAX_LENGTH) {
+      const message = `An array holds at most ${formatBytes(constants.MAX_LENGTH)} in this version of Node.js. View the memory in parts.`;
+      throw new LanewiseError('UNSUPPORTED', message);
+    }
     const view: View = new View(bytes > 0 ? this.window(offset, bytes) : new Uint8Array(0), () => {
       this.reaching.delete(view);
       if (!this.canReach) for (const callback of this.waiting.splice(0)) callback();

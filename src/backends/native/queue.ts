@@ -44,6 +44,7 @@ interface Submission<B extends Batch> {
   sent: Flight<B> | undefined;
   /** Defined once another stream is to wait for it. */
   onSent: (() => void)[] | undefined;
+  onSettled: (() => void)[] | undefined;
 }
 
 interface Flight<B> {
@@ -89,7 +90,8 @@ export class Queue<B extends Batch> {
   private recorded: Submission<B>[] = [];
   private landed: Promise<unknown> = Promise.resolve();
   private flightCount = 0;
-  private unsettled = 0;
+  /** The last submission, until it settles. */
+  private newest: Submission<B> | undefined;
   private draining = false;
 
   /** `sibling` is another queue of the same device. */
@@ -104,7 +106,7 @@ export class Queue<B extends Batch> {
   }
 
   get idle(): boolean {
-    return this.unsettled === 0;
+    return this.newest === undefined;
   }
 
   get deviceIsIdle(): boolean {
@@ -123,6 +125,14 @@ export class Queue<B extends Batch> {
   /** A refused submission keeps its place, since later work counts on what it was to wait for. */
   refuse(error: unknown, options?: SubmitOptions): Promise<void> {
     return this.enqueue([], options, error);
+  }
+
+  whenSettled(callback: () => void): void {
+    if (!this.newest) callback();
+    else {
+      this.newest.onSettled ??= [];
+      this.newest.onSettled.push(callback);
+    }
   }
 
   private enqueue(
@@ -146,6 +156,7 @@ export class Queue<B extends Batch> {
       refusal,
       sent: undefined,
       onSent: undefined,
+      onSettled: undefined,
     };
     for (const awaited of options?.after ?? []) {
       const earlier = this.device.unsettled.get(awaited);
@@ -153,8 +164,8 @@ export class Queue<B extends Batch> {
     }
     this.waiting.push(submission);
     this.device.unsettled.set(promise, submission);
-    this.unsettled++;
-    if (!this.draining) queueMicrotask(() => void this.drain());
+    this.newest = submission;
+    if (!this.draining) void Promise.resolve().then(() => this.drain());
     this.draining = true;
     return promise;
   }
@@ -294,11 +305,12 @@ export class Queue<B extends Batch> {
     }
     if (submissions.length === 0) return;
     const error = this.failure ?? (batch && this.engine.takeComplaint?.());
-    this.unsettled -= submissions.length;
+    if (this.newest === submissions.at(-1)) this.newest = undefined;
     for (const { promise, resolve, reject, refusal } of submissions) {
       this.device.unsettled.delete(promise);
       if (refusal || error) reject(refusal || error);
       else resolve();
     }
+    for (const { onSettled } of submissions) if (onSettled) for (const callback of onSettled) callback();
   }
 }

@@ -1,10 +1,12 @@
-import { Batch, STAGING_BYTES } from '../native/batch.js';
+import { Batch, MAX_STAMPS, STAGING_BYTES } from '../native/batch.js';
 import * as constants from './api/constants.js';
 import { callAsync } from './api/ffi.js';
 import { type Handle, NULL_HANDLE } from './api/functions.js';
 import { check, created, newSlot } from './api/results.js';
 import * as structs from './api/structs.js';
 import { VulkanBuffer } from './buffer.js';
+import type { Clock } from './clock.js';
+import { CommandBuffer } from './command-buffer.js';
 import type { Device } from './device.js';
 
 const POLL_MS = 0.2;
@@ -13,96 +15,73 @@ const WAIT_NS = 100_000_000;
 
 const EXIT_WAIT_NS = 5_000_000_000;
 
-const STAGES = constants.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | constants.VK_PIPELINE_STAGE_TRANSFER_BIT;
-const WRITES = constants.VK_ACCESS_SHADER_WRITE_BIT | constants.VK_ACCESS_TRANSFER_WRITE_BIT;
-const READS = constants.VK_ACCESS_SHADER_READ_BIT | constants.VK_ACCESS_TRANSFER_READ_BIT;
-
-const BEGIN = structs.VkCommandBufferBeginInfo.create({
-  flags: constants.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
-});
-const TO_DEVICE = structs.VkMemoryBarrier.create({ srcAccessMask: WRITES, dstAccessMask: READS | WRITES });
-const TO_HOST = structs.VkMemoryBarrier.create({
-  srcAccessMask: WRITES,
-  dstAccessMask: constants.VK_ACCESS_HOST_READ_BIT,
-});
-
-/** A command buffer, with its fence and its staging buffer. */
+/** A command buffer, with its fence, its staging buffer and its timestamp queries. */
 export class VulkanBatch extends Batch {
-  readonly commands: Handle;
+  readonly commands: CommandBuffer;
   readonly staging: VulkanBuffer;
-  /** The pipeline that is bound. */
-  pipeline: Handle = NULL_HANDLE;
 
   protected readonly stagingBytes: Uint8Array;
   protected readonly pollMs = POLL_MS;
   private readonly device: Device;
-  private readonly pool: Handle = NULL_HANDLE;
+  private readonly clock: Clock;
   private readonly fence = newSlot();
   private readonly submitInfo: Buffer;
+  private queries: Handle = NULL_HANDLE;
 
-  constructor(device: Device) {
+  constructor(device: Device, clock: Clock) {
     super();
-    const { vk, handle, physical } = device;
+    const { vk, handle } = device;
     this.device = device;
+    this.clock = clock;
     this.staging = new VulkanBuffer(device, STAGING_BYTES, 'staging');
     try {
-      const action = 'make a command buffer';
-      const poolInfo = structs.VkCommandPoolCreateInfo.create({
-        flags: constants.VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
-        queueFamilyIndex: physical.queueFamily,
-      });
-      this.stagingBytes = this.staging.map();
-      this.fence[0] = created(action, (slot) =>
+      this.stagingBytes = this.staging.window(0, STAGING_BYTES);
+      this.fence[0] = created('make a fence', (slot) =>
         vk.vkCreateFence(handle, structs.VkFenceCreateInfo.create(), null, slot),
       );
-      this.pool = created(action, (slot) => vk.vkCreateCommandPool(handle, poolInfo, null, slot));
-      const request = structs.VkCommandBufferAllocateInfo.create({
-        commandPool: this.pool,
-        commandBufferCount: 1,
-      });
-      this.commands = created(action, (slot) => vk.vkAllocateCommandBuffers(handle, request, slot));
-      this.submitInfo = structs.VkSubmitInfo.create({
-        commandBufferCount: 1,
-        pCommandBuffers: newSlot(this.commands),
-      });
+      this.commands = new CommandBuffer(device, 'batch');
     } catch (error) {
-      this.destroy();
+      vk.vkDestroyFence(handle, this.fence[0], null);
+      this.staging.destroy();
       throw error;
     }
+    this.submitInfo = structs.VkSubmitInfo.create({
+      commandBufferCount: 1,
+      pCommandBuffers: this.commands.list,
+    });
   }
 
   override begin(): void {
     super.begin();
-    const { vk, handle } = this.device;
-    const action = 'begin a command buffer';
-    check(vk.vkResetFences(handle, 1, this.fence), action);
-    check(vk.vkResetCommandPool(handle, this.pool, 0), action);
-    check(vk.vkBeginCommandBuffer(this.commands, BEGIN), action);
-    this.pipeline = NULL_HANDLE;
+    check(this.device.vk.vkResetFences(this.device.handle, 1, this.fence), 'reset a fence');
+    this.commands.begin();
   }
 
-  /** Goes before each command, so that it sees all earlier ones, those of earlier batches too. */
-  barrier(): void {
-    this.device.vk.vkCmdPipelineBarrier(this.commands, STAGES, STAGES, 0, 1, TO_DEVICE, 0, null, 0, null);
+  /** Has the device note the time at which all the commands so far have finished. */
+  stamp(number: number): void {
+    const { vk, handle } = this.device;
+    if (this.queries === NULL_HANDLE) {
+      const info = structs.VkQueryPoolCreateInfo.create({
+        queryType: constants.VK_QUERY_TYPE_TIMESTAMP,
+        queryCount: MAX_STAMPS,
+      });
+      this.queries = created('make timestamp queries', (slot) =>
+        vk.vkCreateQueryPool(handle, info, null, slot),
+      );
+    }
+    if (number === 0) vk.vkCmdResetQueryPool(this.commands.handle, this.queries, 0, MAX_STAMPS);
+    vk.vkCmdWriteTimestamp(
+      this.commands.handle,
+      constants.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+      this.queries,
+      number,
+    );
   }
 
   submit(): void {
     const { vk, queue } = this.device;
-    if (this.downloads.length > 0) {
-      vk.vkCmdPipelineBarrier(
-        this.commands,
-        STAGES,
-        constants.VK_PIPELINE_STAGE_HOST_BIT,
-        0,
-        1,
-        TO_HOST,
-        0,
-        null,
-        0,
-        null,
-      );
-    }
-    check(vk.vkEndCommandBuffer(this.commands), 'record commands');
+    this.commands.barrierToHost();
+    this.commands.end();
     check(vk.vkQueueSubmit(queue, 1, this.submitInfo, this.fence[0]), 'submit work');
   }
 
@@ -120,13 +99,36 @@ export class VulkanBatch extends Batch {
     check(result, 'finish its work');
   }
 
+  protected override readStamps(count: number): number[] {
+    const { vk, handle } = this.device;
+    const ticks = new BigUint64Array(count);
+    // The fence has signalled, so there is nothing to wait for.
+    const flags = constants.VK_QUERY_RESULT_64_BIT | constants.VK_QUERY_RESULT_WAIT_BIT;
+    check(
+      vk.vkGetQueryPoolResults(
+        handle,
+        this.queries,
+        0,
+        count,
+        ticks.byteLength,
+        ticks,
+        ticks.BYTES_PER_ELEMENT,
+        flags,
+      ),
+      'read timestamps',
+    );
+    const now = performance.now();
+    return Array.from(ticks, (tick) => this.clock.read(tick, now));
+  }
+
   waitAtExit(): void {
     this.device.vk.vkWaitForFences(this.device.handle, 1, this.fence, 1, EXIT_WAIT_NS);
   }
 
   destroy(): void {
     const { vk, handle } = this.device;
-    vk.vkDestroyCommandPool(handle, this.pool, null);
+    this.commands.destroy();
+    vk.vkDestroyQueryPool(handle, this.queries, null);
     vk.vkDestroyFence(handle, this.fence[0], null);
     this.staging.destroy();
   }

@@ -16,8 +16,11 @@ import {
 import type { Device } from './device.js';
 import type { DeviceMemory } from './physical-device.js';
 
-/** Kernels use `device` memory. The host reaches it by copies through `staging` memory. */
-export type Placement = 'device' | 'staging';
+/**
+ * Kernels use `device` memory, and the host reaches it by copies through `staging` memory. Both can use the other
+ * two: `unified` memory lies on the device if the host can map any there, and `host` memory need not.
+ */
+export type Placement = 'device' | 'staging' | 'unified' | 'host';
 
 const TRANSFER_USAGE =
   constants.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | constants.VK_BUFFER_USAGE_TRANSFER_DST_BIT;
@@ -36,10 +39,13 @@ export function chooseMemoryType(memory: DeviceMemory, allowed: number, placemen
   const { VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT: LOCAL, VK_MEMORY_PROPERTY_HOST_CACHED_BIT: CACHED } =
     constants;
   // The host reads uncached memory many times slower than cached.
-  const choices =
-    placement === 'device'
-      ? [first(LOCAL, memory.heapIndex), first(LOCAL)]
-      : [first(MAPPABLE | CACHED), first(MAPPABLE)];
+  const onHost = [first(MAPPABLE | CACHED), first(MAPPABLE)];
+  const choices = {
+    device: [first(LOCAL, memory.heapIndex), first(LOCAL)],
+    staging: onHost,
+    unified: [first(LOCAL | MAPPABLE | CACHED), first(LOCAL | MAPPABLE), ...onHost],
+    host: onHost,
+  }[placement];
   const choice = choices.find((index) => index >= 0);
   if (choice === undefined)
     throw new LanewiseError('INIT_FAILED', `The Vulkan driver offers no ${placement} memory for buffers.`);
@@ -53,14 +59,17 @@ export class VulkanBuffer implements Allocation {
   /** Where kernels find it. 0 for staging memory. */
   readonly address: bigint = 0n;
   private readonly memory: Handle = NULL_HANDLE;
+  /** Where the host finds it. 0 for device memory. */
+  private readonly mapped: bigint = 0n;
   private readonly device: Device;
 
   constructor(device: Device, bytes: number, placement: Placement) {
     const { vk, handle: owner } = device;
-    const addressed = placement === 'device';
+    const addressed = placement !== 'staging';
     const action = `allocate ${formatBytes(bytes)} of ${placement} memory`;
+    const padded = roundUp(Math.max(bytes, 1), BUFFER_ALIGNMENT);
     const info = VkBufferCreateInfo.create({
-      size: roundUp(Math.max(bytes, 1), BUFFER_ALIGNMENT),
+      size: padded,
       usage: addressed ? TRANSFER_USAGE | KERNEL_USAGE : TRANSFER_USAGE,
     });
     this.device = device;
@@ -86,24 +95,36 @@ export class VulkanBuffer implements Allocation {
       if (addressed)
         this.address =
           vk.vkGetBufferDeviceAddress(owner, VkBufferDeviceAddressInfo.create({ buffer: this.handle })) ?? 0n;
+      if (placement !== 'device')
+        this.mapped = created(
+          action,
+          (slot) => vk.vkMapMemory(owner, this.memory, 0, padded, 0, slot),
+          'OUT_OF_MEMORY',
+        );
     } catch (error) {
       this.destroy();
       throw error;
     }
   }
 
-  /** The bytes of a staging buffer. They must not be touched after `destroy`. */
-  map(): Uint8Array {
-    const { vk, handle } = this.device;
-    const address = created('map staging memory', (slot) =>
-      vk.vkMapMemory(handle, this.memory, 0, this.bytes, 0, slot),
-    );
-    return new Uint8Array(koffi.view(address, this.bytes));
+  /** Bytes of any but device memory. They must not be touched after `destroy`. */
+  window(offset: number, bytes: number): Uint8Array {
+    return new Uint8Array(koffi.view(this.mapped + BigInt(offset), bytes));
   }
 
   destroy(): void {
     const { vk, handle } = this.device;
     vk.vkDestroyBuffer(handle, this.handle, null);
     vk.vkFreeMemory(handle, this.memory, null);
+  }
+}
+
+/** A card may let the host map only 256 MiB of its memory. Once that is full, the host's own serves. */
+export function unifiedBuffer(device: Device, bytes: number): VulkanBuffer {
+  try {
+    return new VulkanBuffer(device, bytes, 'unified');
+  } catch (error) {
+    if ((error as LanewiseError).code !== 'OUT_OF_MEMORY') throw error;
+    return new VulkanBuffer(device, bytes, 'host');
   }
 }

@@ -59,9 +59,12 @@ export interface PhysicalDevice {
   readonly features: Features;
   readonly properties: Properties;
   readonly maxGroups: readonly number[];
+  readonly maxGroupSize: readonly number[];
   readonly matrices: readonly Read<typeof structs.VkCooperativeMatrixPropertiesKHR>[];
   readonly memory: DeviceMemory;
   readonly queueFamily: number;
+  /** The width of that family's timestamps, or 0 if it has none. */
+  readonly timestampBits: number;
 }
 
 export function isOffered(extensions: ReadonlySet<string>, [, extension]: Chain[number]): boolean {
@@ -133,8 +136,10 @@ export function queryDevice(
     extensions,
     features,
     queueFamily,
+    timestampBits: families[queueFamily].timestampValidBits,
     properties: query(PROPERTIES, extensions, (first) => vk.vkGetPhysicalDeviceProperties2(handle, first)),
     maxGroups: [0, 1, 2].map((axis) => Basics.read(basics, 'maxComputeWorkGroupCount', axis)),
+    maxGroupSize: [0, 1, 2].map((axis) => Basics.read(basics, 'maxComputeWorkGroupSize', axis)),
     matrices: features.cooperativeMatrix
       ? enumerate(structs.VkCooperativeMatrixPropertiesKHR, (count, items) =>
           vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle, count, items),

@@ -19,65 +19,85 @@ import { chain } from './api/struct.js';
 import * as structs from './api/structs.js';
 import { floatControls, subgroupPlan } from './describe.js';
 import type { Device } from './device.js';
+import { checkForeignKernel } from './foreign.js';
+import { Layout } from './layout.js';
 import type { PipelineCache } from './pipeline-cache.js';
 
 /** The most that vkCmdUpdateBuffer writes. */
 export const MAX_ARGUMENT_BYTES = 65_536;
+const SPIRV_MAGIC = 0x07230203;
 
 export interface Pipeline {
   readonly handle: Handle;
-  readonly arguments: ArgumentLayout;
+  readonly layout: Layout;
+  /** Undefined for a user's own SPIR-V. */
+  readonly arguments: ArgumentLayout | undefined;
 }
 
 /** Compiles kernels in the background, and owns the pipelines. */
 export class Pipelines {
-  /** All kernels share one layout, since they take nothing but push constants. */
-  readonly layout: Handle;
   readonly kernels = new Kernels((compiled) => this.compile(compiled));
   private readonly device: Device;
   private readonly cache: PipelineCache;
+  /** By the numbers of buffers and of pushed bytes. All of our own kernels share one. */
+  private readonly layouts = new Map<string, Layout>();
   private readonly controls: readonly FloatControl[];
 
   constructor(device: Device, cache: PipelineCache) {
-    const info = structs.VkPipelineLayoutCreateInfo.create({
-      pushConstantRangeCount: 1,
-      pPushConstantRanges: structs.VkPushConstantRange.create({
-        stageFlags: VK_SHADER_STAGE_COMPUTE_BIT,
-        size: PUSH_CONSTANT_BYTES,
-      }),
-    });
     this.device = device;
     this.cache = cache;
     this.controls = floatControls(device.physical);
-    this.layout = created(
-      'make a pipeline layout',
-      (slot) => device.vk.vkCreatePipelineLayout(device.handle, info, null, slot),
-      'INIT_FAILED',
-    );
   }
 
   async destroy(): Promise<void> {
     const { vk, handle } = this.device;
     for (const pipeline of await this.kernels.takeAll()) vk.vkDestroyPipeline(handle, pipeline.handle, null);
-    vk.vkDestroyPipelineLayout(handle, this.layout, null);
+    for (const layout of this.layouts.values()) layout.destroy();
   }
 
   private async compile(compiled: CompiledKernel): Promise<Pipeline> {
-    const { vk, handle, validation } = this.device;
-    const { name, code, format } = compiled;
-    const layout = argumentLayout(compiled.bindings.length, compiled.paramBytes);
+    const { name, code, format, bindings, paramBytes, foreign } = compiled;
+    const given = format === 'spirv' && code.length % 4 === 0 && new Uint32Array(new Uint8Array(code).buffer);
     const words =
-      format === 'spirv' &&
-      code.length % 4 === 0 &&
-      withFloatControls(new Uint32Array(new Uint8Array(code).buffer), this.controls);
+      given && given[0] === SPIRV_MAGIC && (foreign ? given : withFloatControls(given, this.controls));
     if (!words)
       throw new LanewiseError('COMPILE_ERROR', `The code of kernel ${name} is not a SPIR-V compute shader.`);
-    if (layout.bytes > MAX_ARGUMENT_BYTES) {
+    if (foreign) {
+      checkForeignKernel(this.device.physical, compiled, foreign);
+      const layout = this.layoutFor(bindings.length, paramBytes);
+      const handle = await this.create(name, words, layout, (module) =>
+        this.stage(module, foreign.entry, false),
+      );
+      return { handle, layout, arguments: undefined };
+    }
+    const places = argumentLayout(bindings.length, paramBytes);
+    if (places.bytes > MAX_ARGUMENT_BYTES) {
       throw new LanewiseError(
         'UNSUPPORTED',
         `Kernel ${name} has more than 64 KiB of arguments. Pass them in a buffer.`,
       );
     }
+    const layout = this.layoutFor(0, PUSH_CONSTANT_BYTES);
+    const handle = await this.create(name, words, layout, (module) =>
+      this.stage(module, ENTRY_POINT, usesSubgroups(words)),
+    );
+    return { handle, layout, arguments: places };
+  }
+
+  private layoutFor(buffers: number, pushBytes: number): Layout {
+    const key = `${buffers} ${pushBytes}`;
+    const layout = this.layouts.get(key) ?? new Layout(this.device, buffers, pushBytes);
+    this.layouts.set(key, layout);
+    return layout;
+  }
+
+  private async create(
+    name: string,
+    words: Uint32Array,
+    layout: Layout,
+    stageOf: (module: Handle) => Buffer,
+  ): Promise<Handle> {
+    const { vk, handle, validation } = this.device;
     const action = `compile kernel ${name}`;
     const source = structs.VkShaderModuleCreateInfo.create({ codeSize: words.byteLength, pCode: words });
     const module = created(
@@ -90,8 +110,8 @@ export class Pipelines {
       const invalid = validation?.take();
       if (invalid) throw invalid;
       const info = structs.VkComputePipelineCreateInfo.create({
-        stage: this.stage(module, usesSubgroups(words)),
-        layout: this.layout,
+        stage: stageOf(module),
+        layout: layout.handle,
       });
       const slot = newSlot();
       check(
@@ -100,20 +120,20 @@ export class Pipelines {
         'COMPILE_ERROR',
       );
       this.cache.saveSoon();
-      return { handle: slot[0], arguments: layout };
+      return slot[0];
     } finally {
       vk.vkDestroyShaderModule(handle, module, null);
     }
   }
 
   /** A kernel without subgroup operations leaves the driver free to pick the fastest size. */
-  private stage(module: Handle, subgroups: boolean): Buffer {
+  private stage(module: Handle, entry: string, subgroups: boolean): Buffer {
     const { width, pinned } = subgroupPlan(this.device.physical);
     const stage = structs.VkPipelineShaderStageCreateInfo.create({
       flags: subgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
       stage: VK_SHADER_STAGE_COMPUTE_BIT,
       module,
-      pName: ENTRY_POINT,
+      pName: entry,
     });
     if (!subgroups || !pinned) return stage;
     return chain(

@@ -1,13 +1,17 @@
-import { ADDRESS_BYTES } from '../../compiler/emit/spirv/launch-arguments.js';
+import { ADDRESS_BYTES, type ArgumentLayout } from '../../compiler/emit/spirv/launch-arguments.js';
 import type { Command, LaunchCommand, Region } from '../../core/backend.js';
+import type { DeviceCommand } from '../../core/backend-extensions.js';
 import { roundUp } from '../../core/sizes.js';
 import { programOf } from '../native/kernels.js';
 import { extentOf } from '../native/queue.js';
 import { VK_PIPELINE_BIND_POINT_COMPUTE, VK_SHADER_STAGE_COMPUTE_BIT } from './api/constants.js';
-import type { DeviceFunctions, Handle } from './api/functions.js';
+import type { DeviceFunctions } from './api/functions.js';
 import { VkBufferCopy } from './api/structs.js';
 import type { VulkanBatch } from './batch.js';
 import type { VulkanBuffer } from './buffer.js';
+import { CommandBuffer } from './command-buffer.js';
+import type { Device } from './device.js';
+import type { Layout } from './layout.js';
 import { MAX_ARGUMENT_BYTES, type Pipeline } from './pipelines.js';
 
 /** vkCmdFillBuffer works in whole words. */
@@ -20,91 +24,133 @@ const advanced = ({ allocation, offset }: Place, by: number): Place => ({ alloca
 
 /** Turns commands into Vulkan's. */
 export class Recorder {
+  private readonly device: Device;
   private readonly vk: DeviceFunctions;
-  private readonly layout: Handle;
-  /** Holds arguments that exceed the push constants. One will do, since launches never overlap. */
+  /** Holds arguments that exceed the push constants, or a few zeros. One will do, since commands never overlap. */
   private readonly spill: VulkanBuffer;
   private readonly arguments = Buffer.alloc(MAX_ARGUMENT_BYTES);
   private readonly addresses = new BigUint64Array(this.arguments.buffer);
   private readonly copyRegion = VkBufferCopy.create();
 
-  constructor(vk: DeviceFunctions, layout: Handle, spill: VulkanBuffer) {
-    this.vk = vk;
-    this.layout = layout;
+  constructor(device: Device, spill: VulkanBuffer) {
+    this.device = device;
+    this.vk = device.vk;
     this.spill = spill;
   }
 
   record(batch: VulkanBatch, command: Command, done: number): number {
-    const left = extentOf(command) - done;
-    batch.barrier();
-    switch (command.kind) {
-      case 'launch':
-        this.launch(batch, command);
-        return left;
-      case 'copy':
-        this.copy(batch, command.from, command.to, left);
-        return left;
-      case 'zero':
-        return this.zero(batch, advanced(command.to, done), left);
-      case 'write':
-        return this.upload(batch, command.from.subarray(done), advanced(command.to, done));
-      case 'read':
-        return this.download(batch, advanced(command.from, done), command.to.subarray(done));
+    const { commands, staging: allocation } = batch;
+    if (command.kind === 'write') {
+      const { offset, bytes } = batch.stageUpload(command.from.subarray(done));
+      this.copy(commands, { allocation, offset }, advanced(command.to, done), bytes);
+      return bytes;
+    }
+    if (command.kind === 'read') {
+      const { offset, bytes } = batch.stageDownload(command.to.subarray(done));
+      this.copy(commands, advanced(command.from, done), { allocation, offset }, bytes);
+      return bytes;
+    }
+    this.recordWhole(commands, command);
+    return extentOf(command);
+  }
+
+  recordGraph(commands: readonly DeviceCommand[]): CommandBuffer {
+    const graph = new CommandBuffer(this.device, 'graph');
+    try {
+      graph.begin();
+      for (const command of commands) this.recordWhole(graph, command);
+      graph.end();
+      return graph;
+    } catch (error) {
+      graph.destroy();
+      throw error;
     }
   }
 
-  private launch(batch: VulkanBatch, { kernel, buffers, params, groups }: LaunchCommand): void {
-    const { vk, addresses } = this;
-    const {
-      handle: pipeline,
-      arguments: { paramOffset, bytes, spilled },
-    } = programOf<Pipeline>(kernel);
+  private recordWhole(into: CommandBuffer, command: DeviceCommand): void {
+    if (command.kind === 'launch') this.launch(into, command);
+    else if (command.kind === 'copy') this.copy(into, command.from, command.to, command.to.bytes);
+    else this.zero(into, command.to);
+  }
+
+  private launch(into: CommandBuffer, command: LaunchCommand): void {
+    const { handle, layout, arguments: places } = programOf<Pipeline>(command.kernel);
+    const { groups } = command;
+    into.barrier();
+    into.bind(handle);
+    const pushed = places
+      ? this.passAddresses(into, command, places)
+      : this.bindBuffers(into, command, layout);
+    if (pushed > 0)
+      this.vk.vkCmdPushConstants(
+        into.handle,
+        layout.handle,
+        VK_SHADER_STAGE_COMPUTE_BIT,
+        0,
+        pushed,
+        this.arguments,
+      );
+    this.vk.vkCmdDispatch(into.handle, groups[0], groups[1], groups[2]);
+  }
+
+  /** Lays out the arguments of one of our kernels, and says how many bytes of them to push. */
+  private passAddresses(
+    into: CommandBuffer,
+    { buffers, params }: LaunchCommand,
+    places: ArgumentLayout,
+  ): number {
+    const { addresses } = this;
     for (let n = 0; n < buffers.length; n++)
       addresses[n] = bufferOf(buffers[n]).address + BigInt(buffers[n].offset);
-    this.arguments.set(params, paramOffset);
-    if (spilled) {
-      vk.vkCmdUpdateBuffer(batch.commands, this.spill.handle, 0, bytes, this.arguments);
-      batch.barrier();
-      addresses[0] = this.spill.address;
+    this.arguments.set(params, places.paramOffset);
+    if (!places.spilled) return places.bytes;
+    this.vk.vkCmdUpdateBuffer(into.handle, this.spill.handle, 0, places.bytes, this.arguments);
+    into.barrier();
+    addresses[0] = this.spill.address;
+    return ADDRESS_BYTES;
+  }
+
+  /** The same for a user's own SPIR-V. */
+  private bindBuffers(into: CommandBuffer, { buffers, params }: LaunchCommand, layout: Layout): number {
+    if (buffers.length > 0) {
+      const set = into.descriptors.take(layout.set, buffers);
+      this.vk.vkCmdBindDescriptorSets(
+        into.handle,
+        VK_PIPELINE_BIND_POINT_COMPUTE,
+        layout.handle,
+        0,
+        1,
+        set,
+        0,
+        null,
+      );
     }
-    if (batch.pipeline !== pipeline)
-      vk.vkCmdBindPipeline(batch.commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-    batch.pipeline = pipeline;
-    vk.vkCmdPushConstants(
-      batch.commands,
-      this.layout,
-      VK_SHADER_STAGE_COMPUTE_BIT,
-      0,
-      spilled ? ADDRESS_BYTES : bytes,
-      this.arguments,
-    );
-    vk.vkCmdDispatch(batch.commands, groups[0], groups[1], groups[2]);
+    this.arguments.set(params);
+    return layout.pushBytes;
   }
 
-  private copy(batch: VulkanBatch, from: Place, to: Place, size: number): void {
+  private copy(into: CommandBuffer, from: Place, to: Place, size: number): void {
+    if (size === 0) return;
+    into.barrier();
     VkBufferCopy.write(this.copyRegion, { srcOffset: from.offset, dstOffset: to.offset, size });
-    this.vk.vkCmdCopyBuffer(batch.commands, bufferOf(from).handle, bufferOf(to).handle, 1, this.copyRegion);
+    this.vk.vkCmdCopyBuffer(into.handle, bufferOf(from).handle, bufferOf(to).handle, 1, this.copyRegion);
   }
 
-  /** Takes up to three steps: the bytes before the first whole word, the words, and the bytes after them. */
-  private zero(batch: VulkanBatch, to: Place, left: number): number {
-    const head = roundUp(to.offset, FILL_ALIGNMENT) - to.offset;
-    if (head > 0 || left < FILL_ALIGNMENT)
-      return this.upload(batch, new Uint8Array(Math.min(head || left, left)), to);
-    const size = left - (left % FILL_ALIGNMENT);
-    this.vk.vkCmdFillBuffer(batch.commands, bufferOf(to).handle, to.offset, size, 0);
-    return size;
+  /** Fills the whole words, and copies zeros over the bytes before and after them. */
+  private zero(into: CommandBuffer, to: Region): void {
+    const head = Math.min(roundUp(to.offset, FILL_ALIGNMENT) - to.offset, to.bytes);
+    const tail = (to.bytes - head) % FILL_ALIGNMENT;
+    this.fill(into, advanced(to, head), to.bytes - head - tail);
+    if (head + tail === 0) return;
+    const zeros = { allocation: this.spill, offset: 0 };
+    this.fill(into, zeros, FILL_ALIGNMENT);
+    this.copy(into, zeros, to, head);
+    this.copy(into, zeros, advanced(to, to.bytes - tail), tail);
   }
 
-  private upload(batch: VulkanBatch, from: Uint8Array, to: Place): number {
-    const { offset, bytes } = batch.stageUpload(from);
-    this.copy(batch, { allocation: batch.staging, offset }, to, bytes);
-    return bytes;
-  }
-
-  private download(batch: VulkanBatch, from: Place, to: Uint8Array): number {
-    const { offset, bytes } = batch.stageDownload(to);
-    this.copy(batch, from, { allocation: batch.staging, offset }, bytes);
-    return bytes;
+  private fill(into: CommandBuffer, to: Place, size: number): void {
+    if (size === 0) return;
+    into.barrier();
+    this.vk.vkCmdFillBuffer(into.handle, bufferOf(to).handle, to.offset, size, 0);
   }
 }

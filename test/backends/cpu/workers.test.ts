@@ -9,14 +9,13 @@ import { after, type TestContext, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { MessagePort, Worker } from 'node:worker_threads';
 import { build as bundle } from 'esbuild';
 import { cpuDriver } from '../../../src/backends/cpu/index.js';
 import type { Mail } from '../../../src/backends/cpu/protocol.js';
 import type { Backend } from '../../../src/core/backend.js';
 import { MIB } from '../../../src/core/sizes.js';
+import { collectUntil } from '../native/extension-suite.js';
 import { build, emit, launch, mix, read, region, runOn, write } from './programs.js';
 
 process.env.LANEWISE_CPU_THREADS = '2';
@@ -33,16 +32,6 @@ async function openWatched(t: TestContext): Promise<{ backend: Backend; workers:
   t.after(() => backend.close());
   await runOn(backend, mix(), [new Int32Array(1)]);
   return { backend, workers };
-}
-
-async function collectUntil(done: () => boolean): Promise<boolean> {
-  setFlagsFromString('--expose-gc');
-  const collect: () => void = runInNewContext('gc');
-  for (let attempt = 0; attempt < 200 && !done(); attempt++) {
-    await sleep(20);
-    collect();
-  }
-  return done();
 }
 
 test('minified and bundled, a program runs and ends by itself, in a worker thread too', async () => {

@@ -3,6 +3,7 @@ import { test } from 'node:test';
 import * as constants from '../../../src/backends/vulkan/api/constants.js';
 import { chooseMemoryType } from '../../../src/backends/vulkan/buffer.js';
 import { VULKAN_BASELINE } from '../../../src/backends/vulkan/capabilities.js';
+import { Clock } from '../../../src/backends/vulkan/clock.js';
 import {
   byPreference,
   capabilitiesOf,
@@ -34,6 +35,8 @@ function device(properties: Partial<Properties>, features: Partial<Features> = {
     features: features as Features,
     properties: { ...least, ...properties } as Properties,
     maxGroups: VULKAN_BASELINE.maxGroups,
+    maxGroupSize: [128, 128, 64],
+    timestampBits: 0,
     matrices: [],
     memory: { types: [], heapIndex: 0, bytes: 4 * GIB, freeBytes: GIB },
     queueFamily: 0,
@@ -117,5 +120,24 @@ test('on a discrete card, buffers go in its own memory and staging in cached hos
     [0b11111, 0b00111].map((allowed) => chooseMemoryType(memory, allowed, 'staging')),
     [4, 1],
   );
+  assert.deepEqual(
+    [0b11111, 0b11011].map((allowed) => chooseMemoryType(memory, allowed, 'unified')),
+    [2, 4],
+  );
   assert.throws(() => chooseMemoryType(memory, 0b1, 'device'), { code: 'INIT_FAILED' });
+});
+
+test('timestamps count on through wraps of a narrow counter, and keep their precision in a wide one', () => {
+  // Ticks of 80 ns: 36 bits wrap every hour and a half. The host's clock is a second out.
+  for (const [bits, start] of [
+    [36, 2n ** 36n - 5n],
+    [64, 2n ** 63n + 1n],
+  ] as const) {
+    const clock = new Clock(bits, 80);
+    for (const ticks of [0n, 10n, 9n, 2n ** 35n + 100n, 2n ** 39n]) {
+      const ms = Number(ticks) * 80e-6;
+      const read = clock.read(BigInt.asUintN(bits, start + ticks), ticks > 0n ? ms + 1000 : 0);
+      assert.ok(Math.abs(read - ms) < 1e-6, `${read} for ${ms}`);
+    }
+  }
 });

@@ -72,6 +72,19 @@ test('running out of memory or failing to compile leaks nothing, and the device 
   await backend.close();
 });
 
+test("unified memory falls back on the host's when the card's is full", { skip }, async (t) => {
+  const instance = await sharedInstance();
+  const [physical] = usableDevices(instance);
+  const device = await createDevice(instance, physical);
+  const backend = await VulkanBackend.open(device, describeDevice(physical, 0));
+  t.mock.method(device.vk, 'vkAllocateMemory', () => VK_ERROR_OUT_OF_DEVICE_MEMORY, { times: 1 });
+  const memory = backend.unified.allocate(4);
+  const { bytes } = memory.view(0, 4);
+  await backend.submit([write(Uint8Array.of(1, 2, 3, 4), region(memory))]);
+  assert.deepEqual([...bytes], [1, 2, 3, 4]);
+  await backend.close();
+});
+
 test('a device with no memory left does not open, and leaks nothing', { skip }, async () => {
   const { open, replace } = await openReplaceable();
   replace('vkAllocateMemory', VK_ERROR_OUT_OF_DEVICE_MEMORY);
@@ -92,6 +105,6 @@ test('a missing barrier fails the submission, by way of the validation layer', n
 test('a leak fails the close, by way of the validation layer', needsLayer, async () => {
   const { open, replace } = await openReplaceable();
   const backend = await open();
-  replace('vkDestroyPipelineLayout');
-  await assert.rejects(backend.close(), /VkPipelineLayout/);
+  replace('vkDestroyPipelineCache');
+  await assert.rejects(backend.close(), /VkPipelineCache/);
 });

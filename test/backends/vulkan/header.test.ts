@@ -25,6 +25,7 @@ const PRELUDE = `
 using namespace std;
 template <class T> constexpr bool number = is_integral_v<T> || is_enum_v<T>;
 template <class T> constexpr bool kind_u32 = number<remove_extent_t<T>> && sizeof(remove_extent_t<T>) == 4;
+template <class T> constexpr bool kind_f32 = is_same_v<T, float>;
 template <class T> constexpr bool kind_size = number<remove_extent_t<T>> && sizeof(remove_extent_t<T>) == 8;
 template <class T> constexpr bool kind_u64 = kind_size<T>;
 template <class T> constexpr bool kind_pointer = is_pointer_v<T>;

@@ -3,6 +3,7 @@ import { koffi } from '../../native/ffi.js';
 /** How each kind of member looks in JavaScript. `inline` is a nested struct, or an array of them. */
 interface Values {
   u32: number;
+  f32: number;
   size: number;
   handle: bigint;
   pointer: Pointee;
@@ -110,6 +111,7 @@ export class StructType<M extends Members = Members> {
     const [kind, offset] = this.members[name];
     let value: Values[keyof Values] = bytes.subarray(offset);
     if (kind === 'u32') value = bytes.readUInt32LE(offset + 4 * index);
+    if (kind === 'f32') value = bytes.readFloatLE(offset + 4 * index);
     if (kind === 'size') value = Number(bytes.readBigUInt64LE(offset + 8 * index));
     if (kind === 'text') value = bytes.toString('utf8', offset, bytes.indexOf(0, offset));
     return value as Values[M[K][0]];

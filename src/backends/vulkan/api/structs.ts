@@ -48,10 +48,14 @@ export const VkPhysicalDeviceProperties2 = defineStruct(
     deviceID: ['u32', 28, 'properties'],
     deviceType: ['u32', 32, 'properties'],
     deviceName: ['text', 36, 'properties'],
+    maxStorageBufferRange: ['u32', 340, 'properties.limits'],
+    maxPushConstantsSize: ['u32', 344, 'properties.limits'],
+    maxPerStageDescriptorStorageBuffers: ['u32', 388, 'properties.limits'],
     maxComputeSharedMemorySize: ['u32', 528, 'properties.limits'],
     maxComputeWorkGroupCount: ['u32', 532, 'properties.limits'],
     maxComputeWorkGroupInvocations: ['u32', 544, 'properties.limits'],
     maxComputeWorkGroupSize: ['u32', 548, 'properties.limits'],
+    timestampPeriod: ['f32', 736, 'properties.limits'],
   },
 );
 export const VkPhysicalDeviceVulkan11Properties = defineStruct(
@@ -181,7 +185,10 @@ export const VkPhysicalDeviceMemoryBudgetPropertiesEXT = defineStruct(
 );
 export const VkMemoryType = defineStruct({ size: 8 }, { propertyFlags: ['u32', 0], heapIndex: ['u32', 4] });
 export const VkMemoryHeap = defineStruct({ size: 16 }, { size: ['size', 0], flags: ['u32', 8] });
-export const VkQueueFamilyProperties = defineStruct({ size: 24 }, { queueFlags: ['u32', 0] });
+export const VkQueueFamilyProperties = defineStruct(
+  { size: 24 },
+  { queueFlags: ['u32', 0], timestampValidBits: ['u32', 8] },
+);
 export const VkDeviceQueueCreateInfo = defineStruct(
   { size: 40, sType: 2 },
   { queueFamilyIndex: ['u32', 20], queueCount: ['u32', 24], pQueuePriorities: ['pointer', 32] },
@@ -222,7 +229,12 @@ export const VkShaderModuleCreateInfo = defineStruct(
 export const VkPushConstantRange = defineStruct({ size: 12 }, { stageFlags: ['u32', 0], size: ['u32', 8] });
 export const VkPipelineLayoutCreateInfo = defineStruct(
   { size: 48, sType: 30 },
-  { pushConstantRangeCount: ['u32', 32], pPushConstantRanges: ['pointer', 40] },
+  {
+    setLayoutCount: ['u32', 20],
+    pSetLayouts: ['pointer', 24],
+    pushConstantRangeCount: ['u32', 32],
+    pPushConstantRanges: ['pointer', 40],
+  },
 );
 export const VkPipelineCacheCreateInfo = defineStruct(
   { size: 40, sType: 17 },
@@ -246,9 +258,13 @@ export const VkCommandPoolCreateInfo = defineStruct(
 );
 export const VkCommandBufferAllocateInfo = defineStruct(
   { size: 32, sType: 40 },
-  { commandPool: ['handle', 16], commandBufferCount: ['u32', 28] },
+  { commandPool: ['handle', 16], level: ['u32', 24], commandBufferCount: ['u32', 28] },
 );
-export const VkCommandBufferBeginInfo = defineStruct({ size: 32, sType: 42 }, { flags: ['u32', 16] });
+export const VkCommandBufferBeginInfo = defineStruct(
+  { size: 32, sType: 42 },
+  { flags: ['u32', 16], pInheritanceInfo: ['pointer', 24] },
+);
+export const VkCommandBufferInheritanceInfo = defineStruct({ size: 56, sType: 41 }, {});
 export const VkMemoryBarrier = defineStruct(
   { size: 24, sType: 46 },
   { srcAccessMask: ['u32', 16], dstAccessMask: ['u32', 20] },
@@ -261,4 +277,41 @@ export const VkFenceCreateInfo = defineStruct({ size: 24, sType: 8 }, {});
 export const VkSubmitInfo = defineStruct(
   { size: 72, sType: 4 },
   { commandBufferCount: ['u32', 40], pCommandBuffers: ['pointer', 48] },
+);
+export const VkQueryPoolCreateInfo = defineStruct(
+  { size: 32, sType: 11 },
+  { queryType: ['u32', 20], queryCount: ['u32', 24] },
+);
+export const VkDescriptorSetLayoutBinding = defineStruct(
+  { size: 24 },
+  { binding: ['u32', 0], descriptorType: ['u32', 4], descriptorCount: ['u32', 8], stageFlags: ['u32', 12] },
+);
+export const VkDescriptorSetLayoutCreateInfo = defineStruct(
+  { size: 32, sType: 32 },
+  { bindingCount: ['u32', 20], pBindings: ['pointer', 24] },
+);
+export const VkDescriptorPoolSize = defineStruct(
+  { size: 8 },
+  { type: ['u32', 0], descriptorCount: ['u32', 4] },
+);
+export const VkDescriptorPoolCreateInfo = defineStruct(
+  { size: 40, sType: 33 },
+  { maxSets: ['u32', 20], poolSizeCount: ['u32', 24], pPoolSizes: ['pointer', 32] },
+);
+export const VkDescriptorSetAllocateInfo = defineStruct(
+  { size: 40, sType: 34 },
+  { descriptorPool: ['handle', 16], descriptorSetCount: ['u32', 24], pSetLayouts: ['pointer', 32] },
+);
+export const VkDescriptorBufferInfo = defineStruct(
+  { size: 24 },
+  { buffer: ['handle', 0], offset: ['size', 8], range: ['size', 16] },
+);
+export const VkWriteDescriptorSet = defineStruct(
+  { size: 64, sType: 35 },
+  {
+    dstSet: ['handle', 16],
+    descriptorCount: ['u32', 32],
+    descriptorType: ['u32', 36],
+    pBufferInfo: ['pointer', 48],
+  },
 );

@@ -1,10 +1,10 @@
 import { parseArgs } from 'node:util';
 
 /**
- * Reads `[part ...] [options]`, where no part means all. It answers --help, and ends the process on a
+ * Reads `[part ...] [options]`, where no part means all but `optIn`. It answers --help, and ends the process on a
  * mistake, as do the checks `among` and `count` that it gives.
  */
-export function readCommandLine(usage, partNames, options) {
+export function readCommandLine(usage, partNames, options, optIn = []) {
   const refuse = (problem) => {
     console.error(`${problem}\n\n${usage}`);
     process.exit(1);
@@ -26,6 +26,9 @@ export function readCommandLine(usage, partNames, options) {
     console.log(usage);
     process.exit(0);
   }
-  const parts = positionals.length > 0 ? [...new Set(positionals.map(among(partNames)))] : partNames;
+  const parts =
+    positionals.length > 0
+      ? [...new Set(positionals.map(among(partNames)))]
+      : partNames.filter((name) => !optIn.includes(name));
   return { values, parts, among, count };
 }

@@ -6,6 +6,8 @@ import { readCommandLine } from './command-line.mjs';
 import { PEERS } from './contestant.mjs';
 import { DATA_SETS } from './data.mjs';
 import { measureMemory } from './parts/memory.mjs';
+import { measureOwnKernels } from './parts/own-kernels.mjs';
+import { measureRuntime } from './parts/runtime.mjs';
 import { measureScaling } from './parts/scaling.mjs';
 import { measureSearch } from './parts/search.mjs';
 import { measureStartUp } from './parts/start-up.mjs';
@@ -16,6 +18,8 @@ const PARTS = {
   memory: measureMemory,
   scaling: measureScaling,
   'start-up': measureStartUp,
+  runtime: measureRuntime,
+  kernels: measureOwnKernels,
 };
 const METRICS = ['sqeuclidean', 'cosine', 'dot'];
 

@@ -8,6 +8,7 @@ import { cupy, ours, pytorch } from './field.mjs';
 import { measureLaunches } from './launch.mjs';
 import { measureSearch } from './search.mjs';
 import { GPU_BACKENDS, judge, printTargets } from './targets.mjs';
+import { measureUnified } from './unified.mjs';
 
 const ROWS = 1_000_000;
 const onGpus = GPU_BACKENDS.map((backend) => ours(backend));
@@ -22,9 +23,12 @@ const PARTS = {
     return measureSearch({ rows: ROWS, dimension: 768, k: 100 }, [...peers, ...onGpus], settings);
   },
   cpu: (settings) => measureSearch({ rows: ROWS, dimension: 128, k: 10 }, [ours('cpu'), ...onGpus], settings),
+  unified: (settings) => measureUnified(GPU_BACKENDS, settings),
 };
 
 const USAGE = `Usage: npm run bench:gpu -- [${Object.keys(PARTS).join('] [')}] [options]
+
+With no part named, all run but unified, which uses managed memory.
 
   --small              a few thousand rows, to try the benchmark out
   --rounds N           timed turns for each contestant (default 5)
@@ -34,15 +38,20 @@ const USAGE = `Usage: npm run bench:gpu -- [${Object.keys(PARTS).join('] [')}] [
   --json FILE          also write the figures as JSON
   --no-build           measure dist/ as it is`;
 
-const { values, parts, count } = readCommandLine(USAGE, Object.keys(PARTS), {
-  small: { type: 'boolean', default: false },
-  rounds: { type: 'string', default: '5' },
-  python: { type: 'string', default: 'python3' },
-  'torch-device': { type: 'string', default: 'cuda' },
-  'data-dir': { type: 'string' },
-  json: { type: 'string' },
-  'no-build': { type: 'boolean' },
-});
+const { values, parts, count } = readCommandLine(
+  USAGE,
+  Object.keys(PARTS),
+  {
+    small: { type: 'boolean', default: false },
+    rounds: { type: 'string', default: '5' },
+    python: { type: 'string', default: 'python3' },
+    'torch-device': { type: 'string', default: 'cuda' },
+    'data-dir': { type: 'string' },
+    json: { type: 'string' },
+    'no-build': { type: 'boolean' },
+  },
+  ['unified'],
+);
 const fromCaller = (path) => path && resolve(process.env.INIT_CWD ?? '.', path);
 const settings = {
   small: values.small,

@@ -14,6 +14,14 @@ const TARGETS = [
     { part: 'peers', what: '768, batch', name, calls: MANY, rival: 'pytorch-f16', leastSpeed: 1 },
     { part: 'cpu', what: '128, one query', name, calls: ONE, rival: 'cpu', leastSpeed: 10 },
     { part: 'cpu', what: '128, batch', name, calls: MANY, rival: 'cpu', leastSpeed: 10 },
+    {
+      part: 'unified',
+      what: 'Unified, 4 MB',
+      name,
+      calls: () => true,
+      rival: `${name} copies`,
+      leastSpeed: 0.75,
+    },
   ]),
   { part: 'launch', what: 'A launch', name: 'cuda', calls: MANY, mostMs: 0.01 },
   { part: 'launch', what: 'A launch', name: 'vulkan', calls: MANY, rival: 'cuda', mostCost: 1.2 },
@@ -36,7 +44,7 @@ function compare({ mostMs, leastSpeed, mostCost }, ms, rivalMs) {
 function objectionTo(target, [own, rival], small) {
   if (own.disagreements > 0) return '**ids differ**';
   if (own.software || rival?.software) return 'software, not a GPU figure';
-  if (target.part === 'launch') return undefined;
+  if (target.part === 'launch' || target.part === 'unified') return undefined;
   if (small) return 'small sizes, not judged';
   return own.checkedAgainst ? undefined : 'ids unchecked, not judged';
 }

@@ -1,16 +1,11 @@
 import { normalRows } from '../data.mjs';
 import { withIndex } from '../our-index.mjs';
 import { figure, median, printTable, whole } from '../report.mjs';
+import { timed } from '../timing.mjs';
 
 const DIMENSION = 768;
 const FIRST_ROWS = 125_000;
 const PIECE_ROWS = 25_000;
-
-async function timed(work) {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
 
 /** Grows one index by doubling, and times searches at each size. */
 export async function measureScaling({ batches, metric = 'cosine', rounds, backend, maxRows, k }) {

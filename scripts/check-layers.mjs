@@ -12,6 +12,7 @@ const LAYERS = [
   ['compiler'],
   ['backends'],
   ['backends/native'],
+  ['backends/cuda-family'],
   ['backends/*'],
   ['runtime'],
   ['primitives'],

@@ -3,6 +3,7 @@ import { LanewiseError } from '../core/errors.js';
 
 const DRIVERS: Partial<Record<BackendName, () => Promise<Driver>>> = {
   cuda: async () => (await import('../backends/cuda/index.js')).cudaDriver,
+  hip: async () => (await import('../backends/hip/index.js')).hipDriver,
   vulkan: async () => (await import('../backends/vulkan/index.js')).vulkanDriver,
   webgpu: async () => (await import('../backends/webgpu/index.js')).webGpuDriver,
   cpu: async () => (await import('../backends/cpu/index.js')).cpuDriver,

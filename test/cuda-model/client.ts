@@ -55,7 +55,7 @@ export class Client {
   }
 
   newStream(): bigint {
-    return this.create((handle) => this.cu.cuStreamCreate(handle, 1));
+    return this.create((handle) => this.cu.cuStreamCreateWithPriority(handle, 1, 0));
   }
 
   allocate(bytes: number): bigint {

@@ -1,41 +1,47 @@
-import type { CudaApi, CudaFunctions, CudaThread, Handle } from './api/functions.js';
-import { check, created, newSlot } from './api/results.js';
-import type { Gpu } from './gpus.js';
+import { DEFAULT_SHARED_BYTES } from '../../compiler/emit/ptx/abi.js';
+import type { CompiledKernel } from '../../core/backend.js';
+import { formatBytes } from '../../core/sizes.js';
+import type { Handle } from '../cuda-family/c-types.js';
+import { Context } from '../cuda-family/context.js';
+import type { Signature } from '../cuda-family/foreign.js';
+import type { Gpu } from '../cuda-family/gpu.js';
+import { newSlot } from '../cuda-family/host-arrays.js';
+import { CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES } from './api/constants.js';
+import type { CudaApi, CudaFunctions, CudaThread } from './api/functions.js';
+import { results } from './api/results.js';
+import { compilePtx } from './jit.js';
+import { ptxSignatures } from './ptx-signatures.js';
 
 const MAKE_CURRENT = 'make its context current';
 
-type Cleanup = (thread: CudaThread) => Promise<unknown>;
-
-/**
- * A device's primary context, which every user of CUDA in the process shares. It is current only for the length
- * of our calls, so other devices and other libraries find the thread as they left it.
- */
-export class Context {
+/** A device's primary context, which every user of CUDA in the process shares. */
+export class CudaContext extends Context {
   readonly api: CudaApi;
   readonly gpu: Gpu;
-  readonly handle: Handle;
+  readonly results = results;
+  readonly compiler = "the driver's linker";
+  private readonly handle: Handle;
   private readonly popped = newSlot();
-  private readonly cleanups: Cleanup[] = [];
 
-  static async retain(api: CudaApi, gpu: Gpu): Promise<Context> {
+  static async retain(api: CudaApi, gpu: Gpu): Promise<CudaContext> {
     const handle = await api.onThread((thread) =>
-      created(`open ${gpu.info.name}`, 'INIT_FAILED', (slot) =>
+      results.created(`open ${gpu.info.name}`, 'INIT_FAILED', (slot) =>
         thread.cuDevicePrimaryCtxRetain(slot, gpu.device),
       ),
     );
-    return new Context(api, gpu, handle);
+    return new CudaContext(api, gpu, handle);
   }
 
   private constructor(api: CudaApi, gpu: Gpu, handle: Handle) {
+    super();
     this.api = api;
     this.gpu = gpu;
     this.handle = handle;
   }
 
-  /** Makes calls that return at once, on this thread. */
   run<T>(work: (cu: CudaFunctions) => T): T {
     const { cu } = this.api;
-    check(cu.cuCtxPushCurrent(this.handle), MAKE_CURRENT);
+    results.check(cu.cuCtxPushCurrent(this.handle), MAKE_CURRENT);
     try {
       return work(cu);
     } finally {
@@ -43,10 +49,9 @@ export class Context {
     }
   }
 
-  /** Makes calls that may block, on another thread. */
   inBackground<T>(work: (thread: CudaThread) => Promise<T>): Promise<T> {
     return this.api.onThread(async (thread) => {
-      check(await thread.cuCtxPushCurrent(this.handle), MAKE_CURRENT);
+      results.check(await thread.cuCtxPushCurrent(this.handle), MAKE_CURRENT);
       try {
         return await work(thread);
       } finally {
@@ -55,27 +60,30 @@ export class Context {
     });
   }
 
-  /** Makes an object that lasts until `release`. */
-  async own(
-    action: string,
-    create: (slot: BigUint64Array) => Promise<number>,
-    destroy: (thread: CudaThread, handle: Handle) => Promise<unknown>,
-  ): Promise<Handle> {
-    const handle = await created(action, 'INIT_FAILED', create);
-    this.onRelease((thread) => destroy(thread, handle));
-    return handle;
+  isBinary(): boolean {
+    return false;
   }
 
-  /** Cleanups run last first. */
-  onRelease(cleanup: Cleanup): void {
-    this.cleanups.push(cleanup);
+  compile(compiled: CompiledKernel): Promise<Uint8Array> {
+    return this.inBackground((thread) => compilePtx(this.api, thread, compiled));
   }
 
-  /** A faulted context refuses the cleanups. The driver then frees all when its last user releases it. */
-  async release(): Promise<void> {
-    await this.inBackground(async (thread) => {
-      for (const cleanup of this.cleanups.splice(0).reverse()) await cleanup(thread);
-    }).catch(() => undefined);
-    await this.api.onThread((thread) => thread.cuDevicePrimaryCtxRelease(this.gpu.device));
+  async signaturesIn({ code }: CompiledKernel): Promise<Map<string, Signature>> {
+    return ptxSignatures(new TextDecoder().decode(code));
+  }
+
+  override allowSharedMemory(entry: Handle, { name, scratchBytes }: CompiledKernel, ownBytes: number): void {
+    if (ownBytes + scratchBytes <= DEFAULT_SHARED_BYTES) return;
+    results.check(
+      this.run((cu) =>
+        cu.cuFuncSetAttribute(entry, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, scratchBytes),
+      ),
+      `give kernel ${name} ${formatBytes(scratchBytes)} of shared memory`,
+      'UNSUPPORTED',
+    );
+  }
+
+  protected override letGo(): Promise<number> {
+    return this.api.onThread((thread) => thread.cuDevicePrimaryCtxRelease(this.gpu.device));
   }
 }

@@ -1,5 +1,6 @@
 import type { CompiledKernel } from '../../core/backend.js';
 import { KIB } from '../../core/sizes.js';
+import { holding, newSlot, sharedBytes, sharedCopy, textIn } from '../cuda-family/host-arrays.js';
 import {
   CU_JIT_ERROR_LOG_BUFFER,
   CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
@@ -7,29 +8,10 @@ import {
   CUDA_SUCCESS,
 } from './api/constants.js';
 import type { CudaApi, CudaThread } from './api/functions.js';
-import { created, failure, newSlot, sharedBytes, textIn } from './api/results.js';
+import { results } from './api/results.js';
 
 const LOG_BYTES = 16 * KIB;
 const OPTIONS = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-
-const inUse = new Set<object>();
-
-/** The collector cannot see that the driver has an array's address, so this holds the arrays during `work`. */
-export async function holding<T>(arrays: ArrayBufferView[], work: () => Promise<T>): Promise<T> {
-  inUse.add(arrays);
-  try {
-    return await work();
-  } finally {
-    inUse.delete(arrays);
-  }
-}
-
-/** A copy that any thread can read. It ends with a NUL, as text has to. */
-export function sharedCopy(bytes: Uint8Array): Uint8Array {
-  const copy = sharedBytes(bytes.length + 1);
-  copy.set(bytes);
-  return copy;
-}
 
 /**
  * Compiles PTX into a cubin for the thread's current context. Loading the PTX as a module would compile it too,
@@ -48,12 +30,12 @@ export function compilePtx(
   options.set(OPTIONS);
   values.set([api.addressOf(log), BigInt(LOG_BYTES)]);
   const checkWithLog = (result: number): void => {
-    if (result !== CUDA_SUCCESS) throw failure(result, action, 'COMPILE_ERROR', textIn(log));
+    if (result !== CUDA_SUCCESS) throw results.failure(result, action, 'COMPILE_ERROR', textIn(log));
   };
 
   // The linker writes to the log and to the values for as long as it lives.
   return holding([text, log, options, values], async () => {
-    const linker = await created(action, 'COMPILE_ERROR', (slot) =>
+    const linker = await results.created(action, 'COMPILE_ERROR', (slot) =>
       thread.cuLinkCreate(OPTIONS.length, options, values, slot),
     );
     try {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { OVERLAP_BYTES } from '../../../src/backends/cuda/streams.js';
+import { OVERLAP_BYTES } from '../../../src/backends/cuda-family/lanes.js';
 import type { Command } from '../../../src/core/backend.js';
 import { KIB } from '../../../src/core/sizes.js';
 import { sequence } from '../../compiler/lower/harness.js';

@@ -77,7 +77,7 @@ test('in a context that lives on, neither closing nor failing to open leaves any
     backend.load({ ...stepKernel(), code: Buffer.from('nonsense') });
     await backend.close();
     assert.deepEqual(model.live, before);
-    for (const name of ['cuStreamCreate', 'cuMemHostAlloc', 'cuEventCreate'] as const) {
+    for (const name of ['cuStreamCreateWithPriority', 'cuMemHostAlloc', 'cuEventCreate'] as const) {
       model.failNext(name, cuda.CUDA_ERROR_OUT_OF_MEMORY, 1);
       await assert.rejects(driverOn(model).open(0), { code: 'OUT_OF_MEMORY' });
       assert.deepEqual(model.live, before);

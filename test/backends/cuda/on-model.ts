@@ -21,10 +21,11 @@ export async function onModel(
   settings?: Partial<Settings>,
 ): Promise<void> {
   process.env.LANEWISE_CACHE_DIR = scratchFolder();
-  const model = new CudaModel(settings);
+  const model = new CudaModel({ findsRaces: true, ...settings });
   const backend = await driverOn(model).open(0);
   await body(backend, model).finally(() => backend.close());
   assert.equal(model.live.contexts, 0);
+  assert.deepEqual(model.races, []);
 }
 
 export async function assertRuns(backend: Backend, compiled = stepKernel()): Promise<void> {

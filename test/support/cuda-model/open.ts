@@ -9,11 +9,14 @@ export async function openModel(settings: Partial<Settings> = {}): Promise<Backe
   const backend = await createCudaDriver(async () => model).open(0);
   return {
     ...withCapabilities(backend, backend.target.capabilities),
-    submit: (commands) =>
-      backend.submit(commands).catch((error: Error) => {
+    submit(commands, options) {
+      // Other streams wait for this very promise, so the error is changed in passing.
+      const submitted = backend.submit(commands, options);
+      submitted.catch((error: Error) => {
         const lastObjection = model.log.at(-1);
         if (lastObjection && !error.message.includes(lastObjection)) error.message += `\n${lastObjection}`;
-        throw error;
-      }),
+      });
+      return submitted;
+    },
   };
 }

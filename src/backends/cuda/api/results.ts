@@ -1,6 +1,5 @@
-import { type ErrorCode, LanewiseError } from '../../../core/errors.js';
+import { type Diagnosis, faults, resultsOf } from '../../cuda-family/results.js';
 import * as constants from './constants.js';
-import type { Handle } from './functions.js';
 
 /** After one of these, every call in the context gives it again. */
 const FAULTS = [
@@ -19,15 +18,8 @@ const FAULTS = [
 
 export const UPDATE_DRIVER = "Install NVIDIA's latest driver for the card.";
 
-type Diagnosis = readonly [code: ErrorCode, advice: string];
-
-const FAULT: Diagnosis = [
-  'DEVICE_LOST',
-  'A kernel may have run for too long or strayed outside its buffers. Close the device and open it again; if that fails too, restart the process.',
-];
-
 const DIAGNOSES: Readonly<Record<number, Diagnosis>> = {
-  ...Object.fromEntries(FAULTS.map((result) => [result, FAULT])),
+  ...faults(...FAULTS),
   [constants.CUDA_ERROR_OUT_OF_MEMORY]: [
     'OUT_OF_MEMORY',
     'Dispose of buffers that are no longer needed, or work in smaller pieces; `nvidia-smi` shows what else is using the card.',
@@ -67,47 +59,10 @@ const DIAGNOSES: Readonly<Record<number, Diagnosis>> = {
   ],
 };
 
-const GENERAL_ADVICE: Partial<Record<ErrorCode, string>> = {
-  DEVICE_LOST: 'Close the device and open it again.',
-  INIT_FAILED: 'Update the NVIDIA driver; `nvidia-smi` shows whether it works.',
-};
-
-function nameOf(result: number): string {
-  const named = Object.entries(constants).find(
-    ([name, value]) => name.startsWith('CUDA_') && value === result,
-  );
-  return named?.[0] ?? `CUresult ${result}`;
-}
-
-/** `action` completes "CUDA could not", and `otherwise` is the code for a result with no meaning of its own. */
-export function failure(result: number, action: string, otherwise: ErrorCode, log = ''): LanewiseError {
-  const [code, advice] = DIAGNOSES[result] ?? [otherwise, GENERAL_ADVICE[otherwise]];
-  const summary = `CUDA could not ${action} (${nameOf(result)}).${advice ? ` ${advice}` : ''}`;
-  return new LanewiseError(code, log ? `${summary}\n${log}` : summary);
-}
-
-export function check(result: number, action: string, otherwise: ErrorCode = 'DEVICE_LOST'): void {
-  if (result !== constants.CUDA_SUCCESS) throw failure(result, action, otherwise);
-}
-
-/** Room for the driver to write a handle, an address or a size, from any thread. */
-export const newSlot = (): BigUint64Array => new BigUint64Array(new SharedArrayBuffer(8));
-
-/** Bytes that the driver can reach from any thread. */
-export const sharedBytes = (length: number): Uint8Array => new Uint8Array(new SharedArrayBuffer(length));
-
-/** The string that the driver wrote. */
-export function textIn(bytes: Uint8Array): string {
-  return Buffer.from(bytes).toString().split('\0', 1)[0].trim();
-}
-
-/** Makes a call on another thread that writes a new handle. */
-export async function created(
-  action: string,
-  otherwise: ErrorCode,
-  call: (slot: BigUint64Array) => Promise<number>,
-): Promise<Handle> {
-  const slot = newSlot();
-  check(await call(slot), action, otherwise);
-  return slot[0];
-}
+export const results = resultsOf({
+  name: 'CUDA',
+  constants,
+  prefix: 'CUDA_ERROR_',
+  diagnoses: DIAGNOSES,
+  startAdvice: 'Update the NVIDIA driver; `nvidia-smi` shows whether it works.',
+});

@@ -1,4 +1,4 @@
-import { type CType, FUNCTIONS, type FunctionName } from '../../../../src/backends/cuda/api/functions.js';
+import type { CType } from '../../../../src/backends/cuda-family/c-types.js';
 
 const between = (lowest: number, below: number) => (value: unknown) =>
   Number.isInteger(value) && (value as number) >= lowest && (value as number) < below;
@@ -12,14 +12,20 @@ const NUMBERS: Partial<Record<CType, (value: unknown) => boolean>> = {
   CUdevice_attribute: INT,
   CUfunction_attribute: INT,
   CUjitInputType: INT,
+  CUmem_advise: INT,
+  CUstreamCaptureMode: INT,
   'unsigned int': between(0, 2 ** 32),
   'unsigned char': between(0, 256),
   size_t: between(0, 2 ** 53),
 };
 
 /** Throws for what would not survive the trip into C, or to another thread. */
-export function checkArguments(name: FunctionName, args: readonly unknown[], onOtherThread: boolean): void {
-  const types: readonly CType[] = FUNCTIONS[name].args;
+export function checkArguments(
+  name: string,
+  types: readonly CType[],
+  args: readonly unknown[],
+  onOtherThread: boolean,
+): void {
   if (args.length !== types.length) throw new TypeError(`${name} takes ${types.length} arguments.`);
   args.forEach((value, n) => {
     if (!(NUMBERS[types[n]]?.(value) ?? (value !== undefined && typeof value !== 'number'))) {

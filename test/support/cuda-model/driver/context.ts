@@ -1,22 +1,32 @@
 import { CUDA_ERROR_INVALID_HANDLE } from '../../../../src/backends/cuda/api/constants.js';
 import type { Random } from '../../random.js';
+import type { Segment } from '../ptx/memory.js';
 import { Heap, reserveAddresses } from './heap.js';
+import type { Operation } from './operations.js';
+import type { Races } from './races.js';
 import { demand, type Refusal } from './refusal.js';
-import { Scheduler } from './streams.js';
+import { Scheduler, type Stream } from './streams.js';
 
 type Kind<T> = abstract new (...args: never[]) => T;
 
 /** One life of a device's primary context: from the first retain to the last release. */
 export class Context {
   readonly memory = new Heap();
+  readonly managed = new Heap();
   readonly pinned = new Heap();
+  /** The program's own memory, while it is locked. */
+  readonly registered = new Heap();
+  readonly captures = new Map<Stream, Operation[]>();
   readonly objects = new Map<bigint, object>();
   readonly scheduler: Scheduler;
   retains = 0;
   /** Once set, every call in the context gives it. */
   fault: Refusal | undefined;
 
-  constructor(random: Random) {
+  constructor(
+    random: Random,
+    readonly races: Races | undefined,
+  ) {
     this.scheduler = new Scheduler(random);
   }
 
@@ -40,6 +50,18 @@ export class Context {
     const object = this.get(kind, handle);
     this.objects.delete(handle);
     return object;
+  }
+
+  onDevice(address: number, length: number): Segment | undefined {
+    return this.memory.find(address, length) ?? this.managed.find(address, length);
+  }
+
+  locked(address: number, length: number): Segment | undefined {
+    return this.pinned.find(address, length) ?? this.registered.find(address, length);
+  }
+
+  holds(segment: Segment): boolean {
+    return (this.onDevice(segment.base, 1) ?? this.locked(segment.base, 1)) === segment;
   }
 
   checkHealth(): void {

@@ -1,5 +1,4 @@
 import * as cuda from '../../../../src/backends/cuda/api/constants.js';
-import { Context } from './context.js';
 import { type Calls, give, giveText } from './machine.js';
 import { demand } from './refusal.js';
 import { deviceAttribute } from './settings.js';
@@ -36,7 +35,7 @@ export const DEVICE_CALLS = {
   cuDevicePrimaryCtxRetain({ machine }, handle, ordinal) {
     const device = machine.device(ordinal);
     give(handle, device.contextHandle);
-    device.context ??= new Context(machine.random);
+    device.context ??= machine.newContext();
     device.context.retains++;
   },
   cuDevicePrimaryCtxRelease({ machine }, ordinal) {

@@ -1,5 +1,5 @@
 import { MIB, roundUp } from '../../../../src/core/sizes.js';
-import { type GlobalMemory, JUNK_BYTE, Segment } from '../ptx/memory.js';
+import { JUNK_BYTE, Segment } from '../ptx/memory.js';
 import { demand } from './refusal.js';
 
 /** All that the driver promises. */
@@ -17,30 +17,36 @@ export function reserveAddresses(bytes: number): number {
   return base;
 }
 
-/** A context's device memory, or its pinned host memory. */
-export class Heap implements GlobalMemory {
+/** One kind of a context's memory. */
+export class Heap {
   readonly segments = new Map<number, Segment>();
   bytes = 0;
   private recent: Segment | undefined;
 
   allocate(bytes: number): bigint {
-    const segment = new Segment(
-      reserveAddresses(bytes),
-      new Uint8Array(bytes).fill(JUNK_BYTE, 0, JUNK_BYTES),
+    return this.add(
+      new Segment(reserveAddresses(bytes), new Uint8Array(bytes).fill(JUNK_BYTE, 0, JUNK_BYTES)),
     );
+  }
+
+  add(segment: Segment): bigint {
     this.segments.set(segment.base, segment);
-    this.bytes += bytes;
+    this.bytes += segment.bytes.length;
     return BigInt(segment.base);
   }
 
-  free(address: bigint): void {
+  remove(address: bigint): Segment {
     const segment = this.segments.get(Number(address));
     demand(segment, `0x${address.toString(16)} is not the start of a live allocation`);
-    // A view that outlives the memory then shows junk.
-    segment.bytes.fill(JUNK_BYTE, 0, JUNK_BYTES);
     this.segments.delete(segment.base);
     this.bytes -= segment.bytes.length;
     this.recent = undefined;
+    return segment;
+  }
+
+  /** A view that outlives the memory then shows junk. */
+  free(address: bigint): void {
+    this.remove(address).bytes.fill(JUNK_BYTE, 0, JUNK_BYTES);
   }
 
   find(address: number, length: number): Segment | undefined {
@@ -51,11 +57,5 @@ export class Heap implements GlobalMemory {
       return segment;
     }
     return undefined;
-  }
-
-  slice(address: bigint, length: number): Uint8Array {
-    const segment = this.find(Number(address), length);
-    demand(segment, `${length} bytes at 0x${address.toString(16)} are not within one allocation`);
-    return segment.slice(Number(address), length);
   }
 }

@@ -1,12 +1,13 @@
 import * as cuda from '../../../../src/backends/cuda/api/constants.js';
 import type { AssembledModule, Kernel } from '../ptx/assemble.js';
 import { type FaultKind, KernelFault } from '../ptx/errors.js';
-import { type Launch, runGrid, volume } from '../ptx/grid.js';
+import { gridInSlices, type Launch, volume } from '../ptx/grid.js';
+import type { Use } from '../ptx/memory.js';
 import { loadImage } from './jit.js';
 import { type Calls, give } from './machine.js';
+import { issue } from './operations.js';
 import { demand, Refusal } from './refusal.js';
 import { MAX_BLOCK, MAX_GRID, MAX_THREADS, SHARED_BYTES_UNASKED, sharedBytesOnRequest } from './settings.js';
-import { Stream } from './streams.js';
 
 const FAULT_RESULTS: Record<FaultKind, number> = {
   address: cuda.CUDA_ERROR_ILLEGAL_ADDRESS,
@@ -51,12 +52,12 @@ function checkLimits(
 }
 
 export const KERNEL_CALLS = {
-  cuModuleLoadData({ context, machine }, module, image) {
+  cuModuleLoadData({ context, machine, waitFor }, module, image) {
+    waitFor('all');
     give(module, context.add(new Module(loadImage(machine.host.slice(image), machine.settings))));
   },
-  cuModuleUnload({ context }, module) {
-    context.scheduler.runAll();
-    context.checkHealth();
+  cuModuleUnload({ context, waitFor }, module) {
+    waitFor('all');
     for (const handle of context.remove(Module, module).functions.values())
       context.remove(KernelFunction, handle);
   },
@@ -67,6 +68,17 @@ export const KERNEL_CALLS = {
     const handle = functions.get(name) ?? context.add(new KernelFunction(kernel));
     functions.set(name, handle);
     give(entry, handle);
+  },
+  cuFuncGetAttribute({ context }, value, attribute, handle) {
+    const { kernel } = context.get(KernelFunction, handle);
+    const known: Record<number, number> = {
+      [cuda.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK]: volume(
+        kernel.directives.get('maxntid') ?? kernel.directives.get('reqntid') ?? [MAX_THREADS],
+      ),
+      [cuda.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES]: kernel.sharedBytes,
+    };
+    demand(attribute in known, `the model has no attribute ${attribute}`);
+    give(value, known[attribute]);
   },
   cuFuncSetAttribute({ context, machine }, handle, attribute, bytes) {
     const entry = context.get(KernelFunction, handle);
@@ -100,13 +112,26 @@ export const KERNEL_CALLS = {
     kernel.params.forEach(({ address, bytes }, n) => {
       params.set(machine.host.slice(values?.[n] as bigint, bytes), address);
     });
-    context.scheduler.enqueue(context.get(Stream, stream), () => {
-      try {
-        if (!context.fault) runGrid(kernel, launch, context.memory, machine.random);
-      } catch (error) {
-        if (!(error instanceof KernelFault)) throw error;
-        context.fault = new Refusal(FAULT_RESULTS[error.kind], error.message);
-      }
+    const reach = (address: number, length: number) =>
+      context.onDevice(address, length) ?? context.pinned.find(address, length);
+    const words = new BigUint64Array(params.buffer, 0, Math.floor(params.length / 8));
+    issue(context, stream, {
+      name: `a launch of ${kernel.name}`,
+      entry: handle,
+      // Any word that looks like an address counts as one.
+      segments: [...words].flatMap((word) => (word > 2n ** 32n && reach(Number(word), 1)) || []),
+      *run(footprint) {
+        const find = (address: number, length: number, use: Use) => {
+          footprint?.add(address, length, use);
+          return reach(address, length);
+        };
+        try {
+          yield* gridInSlices(kernel, launch, { find }, machine.random);
+        } catch (error) {
+          if (!(error instanceof KernelFault)) throw error;
+          context.fault = new Refusal(FAULT_RESULTS[error.kind], error.message);
+        }
+      },
     });
   },
 } satisfies Partial<Calls>;

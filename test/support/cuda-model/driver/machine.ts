@@ -1,11 +1,14 @@
 import * as cuda from '../../../../src/backends/cuda/api/constants.js';
-import type { ArgumentsOf, FunctionName } from '../../../../src/backends/cuda/api/functions.js';
+import type { FUNCTIONS } from '../../../../src/backends/cuda/api/functions.js';
+import type { ArgumentList, Declarations } from '../../../../src/backends/cuda-family/c-types.js';
 import { createRandom, type Random } from '../../random.js';
-import type { Context } from './context.js';
+import { Context } from './context.js';
 import { reserveAddresses } from './heap.js';
 import { HostMemory } from './host-memory.js';
+import { Races } from './races.js';
 import { demand } from './refusal.js';
 import type { Settings } from './settings.js';
+import { isDone, type Work } from './streams.js';
 
 export interface Device {
   /** The primary context keeps its handle from one life to the next. */
@@ -20,6 +23,11 @@ export class Machine {
   readonly random: Random;
   /** Why each call was refused and each kernel faulted. */
   readonly log: string[] = [];
+  readonly races: string[] = [];
+  /** The events that threads are waiting for now. */
+  readonly awaited = new Set<bigint>();
+  /** Under HIP, the device of a thread that has chosen none. */
+  defaultDevice: Device | undefined;
   initialised = false;
   /** While this is set, queued work does not run. It resolves when the work may. */
   paused: Promise<void> | undefined;
@@ -36,30 +44,58 @@ export class Machine {
     return this.devices.flatMap(({ context }) => context ?? []);
   }
 
+  newContext(): Context {
+    return new Context(this.random, this.settings.findsRaces ? new Races(this.races) : undefined);
+  }
+
   device(ordinal: number): Device {
     demand(this.devices[ordinal], `there is no device ${ordinal}`, cuda.CUDA_ERROR_INVALID_DEVICE);
     return this.devices[ordinal];
   }
 }
 
+/** A call has to wait. Another thread makes it again later. */
+export class StillRunning {}
+
 /** A host thread, as the driver sees it. */
 export class Caller {
   readonly stack: Device[] = [];
+  /** HIP's current device. */
+  chosen: Device | undefined;
 
-  constructor(readonly machine: Machine) {}
+  constructor(
+    readonly machine: Machine,
+    readonly isMain: boolean,
+  ) {}
+
+  get device(): Device | undefined {
+    return this.stack.at(-1) ?? this.chosen ?? this.machine.defaultDevice;
+  }
 
   /** The current context, which has to be alive and well. */
   get context(): Context {
-    const device = this.stack.at(-1);
+    const { device } = this;
     demand(device, 'no context is current on this thread', cuda.CUDA_ERROR_INVALID_CONTEXT);
     demand(device.context, 'the current context was released', cuda.CUDA_ERROR_CONTEXT_IS_DESTROYED);
     device.context.checkHealth();
     return device.context;
   }
+
+  /** Waits for some work, or for all of the context's. It comes before a call's effects, as the call may be repeated. */
+  readonly waitFor = (work: Work | undefined | 'all'): void => {
+    const { context, machine, isMain } = this;
+    const { scheduler } = context;
+    if (machine.paused && !(work === 'all' ? scheduler.idle : isDone(work))) throw new StillRunning();
+    while (!(work === 'all' ? scheduler.runAll() : scheduler.runUntil(work)))
+      if (!isMain) throw new StillRunning();
+    context.checkHealth();
+  };
 }
 
 /** Each succeeds by returning, and fails by throwing a Refusal. */
-export type Calls = { readonly [Name in FunctionName]: (caller: Caller, ...args: ArgumentsOf<Name>) => void };
+export type Calls<Table extends Declarations = typeof FUNCTIONS> = {
+  readonly [Name in keyof Table]: (caller: Caller, ...args: ArgumentList<Table[Name]>) => void;
+};
 
 /** Fills an out-parameter. */
 export function give<T>(slot: { [index: number]: T; length: number } | null, value: T): void {

@@ -12,6 +12,8 @@ export interface Settings {
   readonly attributes: Readonly<Record<number, number>>;
   /** Decides the order of streams, blocks, warps and lanes. */
   readonly seed: number;
+  /** Whether to look for work on different streams that shares memory with no wait in between. It is slow. */
+  readonly findsRaces: boolean;
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -22,6 +24,7 @@ export const DEFAULT_SETTINGS: Settings = {
   multiprocessors: 2,
   attributes: {},
   seed: 1,
+  findsRaces: false,
 };
 
 export const MAX_THREADS = 1024;
@@ -59,6 +62,9 @@ export function deviceAttribute(settings: Settings, attribute: number): number |
     20: 0,
     75: Math.floor(architecture / 10),
     76: architecture % 10,
+    // Managed memory is shared while kernels run, and host memory can be registered.
+    89: 1,
+    99: 1,
     97: sharedBytesOnRequest(settings),
   };
   return attributes[attribute] ?? own[attribute];

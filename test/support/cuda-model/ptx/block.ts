@@ -28,14 +28,16 @@ export class BlockRunner {
     private readonly randomWord: () => number,
   ) {}
 
-  run(): void {
+  /** Yields whenever some threads have used up their turn. */
+  *run(): Generator<void> {
     const { warps } = this;
     while (warps.some(({ alive }) => alive)) {
       const first = (this.randomWord() >>> 0) % warps.length;
       let spinning = false;
       for (let n = 0; n < warps.length; n++)
         spinning = this.runWarp(warps[(first + n) % warps.length]) || spinning;
-      if (!spinning) this.passBarrier();
+      if (spinning) yield;
+      else this.passBarrier();
     }
   }
 

@@ -44,8 +44,18 @@ function specialValue(name: string, launch: Launch, blockIndex: number, thread: 
   }
 }
 
-/** Runs a whole launch, block after block from a random one on, or throws a KernelFault. */
+/** Runs a whole launch, or throws a KernelFault. */
 export function runGrid(kernel: Kernel, launch: Launch, global: GlobalMemory, random: Random): void {
+  Array.from(gridInSlices(kernel, launch, global, random));
+}
+
+/** Runs block after block from a random one on, and yields during long loops. */
+export function* gridInSlices(
+  kernel: Kernel,
+  launch: Launch,
+  global: GlobalMemory,
+  random: Random,
+): Generator<void> {
   const { constants, specials, words } = kernel.symbols;
   const shared = Segment.junk(SHARED_BASE, kernel.sharedBytes + launch.dynamicSharedBytes);
   const memory = { global, shared, param: new Segment(0, launch.params) };
@@ -81,7 +91,7 @@ export function runGrid(kernel: Kernel, launch: Launch, global: GlobalMemory, ra
       warp.copies = [];
     }
     try {
-      runner.run();
+      yield* runner.run();
     } catch (error) {
       if (error instanceof KernelFault) error.message += `, block ${blockIndex} of ${kernel.name}`;
       throw error;

@@ -30,9 +30,12 @@ export class Segment {
   }
 }
 
+/** A `poll` is a load that expects another agent to write meanwhile. */
+export type Use = 'read' | 'write' | 'poll';
+
 export interface GlobalMemory {
   /** The allocation that holds all of these bytes, if one does. */
-  find(address: number, length: number): Segment | undefined;
+  find(address: number, length: number, use: Use): Segment | undefined;
 }
 
 /** Shared addresses do not start at 0 on recent cards, so nothing may assume that they do. */

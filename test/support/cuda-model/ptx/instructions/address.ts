@@ -1,5 +1,5 @@
 import type { Form } from '../form.js';
-import { accessFault, Segment, WINDOW_BYTES, WINDOWS } from '../memory.js';
+import { accessFault, Segment, type Use, WINDOW_BYTES, WINDOWS } from '../memory.js';
 import type { Operand } from '../parse.js';
 import type { Slot, Warp } from '../warp.js';
 
@@ -24,6 +24,7 @@ export class Address {
     operand: Operand,
     private readonly space: Space,
     private readonly bytes: number,
+    private readonly use: Use = 'read',
   ) {
     const { base, offset } = operand.kind === 'address' ? operand : form.fail('An address is required');
     const variable = form.variable(base);
@@ -52,7 +53,7 @@ export class Address {
       if (space !== 'global') address -= WINDOWS[space];
     }
     let segment: Segment | undefined;
-    if (space === 'global') segment = memory.global.find(address, length);
+    if (space === 'global') segment = memory.global.find(address, length, this.use);
     else if (space === 'local') segment = warp.locals[lane] ??= Segment.junk(0, warp.localBytes);
     else segment = space === 'shared' ? memory.shared : memory.param;
     if (!segment?.holds(address, length) || address & (this.bytes - 1))

@@ -55,7 +55,7 @@ function atomic(form: Form): Run {
   const words = TYPE_BITS[type] / 32;
   const operands = [...form.operands((kind === 'cas' ? 3 : 2) + Number(returns))];
   const [to] = operands.splice(0, Number(returns)).map((operand) => form.target(operand, type));
-  const address = new Address(form, operands[0], space, 4 * words);
+  const address = new Address(form, operands[0], space, 4 * words, 'write');
   const sources = operands.slice(1).map((operand) => form.source(operand, type));
   const values = CELLS[type] as number[];
 

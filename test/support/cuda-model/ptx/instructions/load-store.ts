@@ -35,11 +35,12 @@ function load(form: Form): Run {
   if (space === 'global' && form.take('nc') && form.has('volatile', 'relaxed', 'acquire')) {
     form.fail('A non-coherent load cannot be ordered');
   }
+  const use = form.has('sys') ? 'poll' : 'read';
   takeOrdering(form, 'acquire', ['ca', 'cg', 'cs', 'lu', 'cv']);
   takePrefetchSize(form);
   const { count, type, size } = shape(form);
   const [to, from] = form.operands(2);
-  const address = new Address(form, from, space, count * size);
+  const address = new Address(form, from, space, count * size, use);
   const targets = form.items(to, count).map((item) => form.target(item, type, 'or wider'));
   const signed = isSigned(type);
   const kept = signed || size >= 4 ? -1 : (1 << (8 * size)) - 1;
@@ -66,7 +67,7 @@ function store(form: Form): Run {
   takeOrdering(form, 'release', ['wb', 'cg', 'cs', 'wt']);
   const { count, type, size } = shape(form);
   const [to, from] = form.operands(2);
-  const address = new Address(form, to, space, count * size);
+  const address = new Address(form, to, space, count * size, 'write');
   const sources = form.items(from, count).map((item) => form.source(item, type, 'or wider'));
   return (warp, lanes) => {
     const { i32 } = warp;

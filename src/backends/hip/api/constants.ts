@@ -1,0 +1,41 @@
+export const hipErrorInvalidValue = 1;
+export const hipErrorOutOfMemory = 2;
+export const hipErrorNotInitialized = 3;
+export const hipErrorInvalidConfiguration = 9;
+export const hipErrorInsufficientDriver = 35;
+export const hipErrorNoDevice = 100;
+export const hipErrorInvalidDevice = 101;
+export const hipErrorInvalidImage = 200;
+export const hipErrorNoBinaryForGpu = 209;
+export const hipErrorECCNotCorrectable = 214;
+export const hipErrorInvalidKernelFile = 218;
+export const hipErrorSharedObjectInitFailed = 303;
+export const hipErrorInvalidHandle = 400;
+export const hipErrorNotFound = 500;
+export const hipErrorIllegalAddress = 700;
+export const hipErrorLaunchOutOfResources = 701;
+export const hipErrorLaunchTimeOut = 702;
+export const hipErrorAssert = 710;
+export const hipErrorLaunchFailure = 719;
+export const hipErrorNotSupported = 801;
+export const hipErrorUnknown = 999;
+
+export const hipDeviceAttributeConcurrentManagedAccess = 9;
+export const hipDeviceAttributeIntegrated = 16;
+export const hipDeviceAttributeMaxGridDimX = 29;
+export const hipDeviceAttributeMaxGridDimY = 30;
+export const hipDeviceAttributeMaxGridDimZ = 31;
+export const hipDeviceAttributeMaxThreadsPerBlock = 56;
+export const hipDeviceAttributeMultiprocessorCount = 63;
+export const hipDeviceAttributeMaxSharedMemoryPerBlock = 74;
+export const hipDeviceAttributeWarpSize = 87;
+
+export const hipHostMallocCoherent = 0x4000_0000;
+
+export const HIPRTC_ERROR_OUT_OF_MEMORY = 1;
+export const HIPRTC_ERROR_PROGRAM_CREATION_FAILURE = 2;
+export const HIPRTC_ERROR_INVALID_INPUT = 3;
+export const HIPRTC_ERROR_INVALID_OPTION = 5;
+export const HIPRTC_ERROR_COMPILATION = 6;
+export const HIPRTC_ERROR_BUILTIN_OPERATION_FAILURE = 7;
+export const HIPRTC_ERROR_INTERNAL_ERROR = 11;

@@ -1,53 +1,92 @@
-import type { DType } from '../core/dtypes.js';
-import type { PooledBuffer } from './buffer.js';
+import { isPromise } from 'node:util/types';
+import { invalidArgument, LanewiseError } from '../core/errors.js';
+import { show } from '../core/options.js';
+import type { Resources, Scope } from './device-api.js';
 
-export interface Allocator {
-  /** A buffer with unspecified contents. */
-  allocate<D extends DType>(dtype: D, length: number): PooledBuffer<D>;
-}
+type Maker = Exclude<keyof Resources, 'scope'>;
 
-/** An allocator whose buffers are disposed together. */
-export class Scratch implements Allocator {
-  private readonly source: Allocator;
-  private readonly buffers: PooledBuffer[] = [];
+class ResourceScope implements Scope {
+  readonly alloc = this.#owning('alloc');
+  readonly upload = this.#owning('upload');
+  readonly unified = this.#owning('unified');
+  readonly pinned = this.#owning('pinned');
+  readonly arena = this.#owning('arena');
+  readonly capture = this.#owning('capture');
+  readonly #device: Resources;
+  readonly #parent: ResourceScope | undefined;
+  #owned: Set<Disposable> | undefined = new Set();
 
-  constructor(source: Allocator) {
-    this.source = source;
+  constructor(device: Resources, parent: ResourceScope | undefined) {
+    this.#device = device;
+    this.#parent = parent;
+    parent?.adopt(this);
   }
 
-  allocate<D extends DType>(dtype: D, length: number): PooledBuffer<D> {
-    const buffer = this.source.allocate(dtype, length);
-    this.buffers.push(buffer);
-    return buffer;
+  scope(): Scope;
+  scope<T>(work: (scope: Scope) => T): T;
+  scope(work?: (scope: Scope) => unknown): unknown {
+    return within(new ResourceScope(this.#device, this), work);
   }
 
+  keep<T extends Disposable>(resource: T): T {
+    if (!this.#requireOpen().delete(resource))
+      throw invalidArgument(`keep takes what this scope holds, not ${show(resource)}.`);
+    return this.#parent?.adopt(resource) ?? resource;
+  }
+
+  adopt<T extends Disposable>(resource: T): T {
+    if (typeof resource?.[Symbol.dispose] !== 'function')
+      throw invalidArgument(`adopt takes something with Symbol.dispose, not ${show(resource)}.`);
+    this.#requireOpen().add(resource);
+    return resource;
+  }
+
+  /** Last made, first disposed. One that throws does not spare the rest. */
   dispose(): void {
-    for (const buffer of this.buffers.splice(0)) buffer.dispose();
+    const owned = [...(this.#owned ?? [])];
+    this.#owned = undefined;
+    if (this.#parent) this.#parent.#owned?.delete(this);
+    const errors: unknown[] = [];
+    for (const resource of owned.reverse()) {
+      try {
+        resource[Symbol.dispose]();
+      } catch (error) {
+        errors.push(error);
+      }
+    }
+    if (errors.length > 0) throw errors[0];
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  #requireOpen(): Set<Disposable> {
+    if (!this.#owned) throw new LanewiseError('USE_AFTER_CLOSE', 'The scope has ended.');
+    return this.#owned;
+  }
+
+  #owning<M extends Maker>(maker: M): Resources[M] {
+    const make = (...args: unknown[]): Disposable => {
+      this.#requireOpen();
+      return this.adopt(Reflect.apply(this.#device[maker], this.#device, args));
+    };
+    return make as Resources[M];
   }
 }
 
-/** Runs `work` with an allocator whose buffers are all disposed when it settles. */
-export async function withScratch<T>(
-  device: Allocator,
-  work: (scratch: Allocator) => Promise<T>,
-): Promise<T> {
-  const scratch = new Scratch(device);
+function within(scope: Scope, work: ((scope: Scope) => unknown) | undefined): unknown {
+  if (work === undefined) return scope;
+  let result: unknown;
   try {
-    return await work(scratch);
+    if (typeof work !== 'function') throw invalidArgument(`scope takes a function, not ${show(work)}.`);
+    result = work(scope);
+    return isPromise(result) ? result.finally(() => scope.dispose()) : result;
   } finally {
-    scratch.dispose();
+    if (!isPromise(result)) scope.dispose();
   }
 }
 
-/**
- * As `withScratch`, for `work` that submits everything before it returns. Its buffers are disposed
- * right then, so any number of such calls in flight need the memory of one.
- */
-export function withScratchNow<T>(device: Allocator, work: (scratch: Allocator) => T): T {
-  const scratch = new Scratch(device);
-  try {
-    return work(scratch);
-  } finally {
-    scratch.dispose();
-  }
+export function openScope(device: Resources, work: ((scope: Scope) => unknown) | undefined): unknown {
+  return within(new ResourceScope(device, undefined), work);
 }

@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import { LanewiseError, throwIfCancelled } from '../core/errors.js';
 import { type LongOperationOptions, longOperationFields, parseOptions } from '../core/options.js';
 import { ceilDiv, formatCount, MIB } from '../core/sizes.js';
-import { withScratch } from '../runtime/scope.js';
+import { withScratch } from '../runtime/scratch.js';
 import { deviceOrShared } from '../runtime/shared-device.js';
 import { BLOCK_ROWS, layoutOf } from './layout.js';
 import { type Metric, toDistances } from './metric.js';

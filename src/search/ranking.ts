@@ -1,7 +1,7 @@
 import { ceilDiv, MIB, roundUp } from '../core/sizes.js';
 import type { CommandList, ResidentArgs } from '../runtime/command-list.js';
 import type { DeviceRuntime } from '../runtime/device.js';
-import { type Allocator, withScratch } from '../runtime/scope.js';
+import { type Allocator, withScratch } from '../runtime/scratch.js';
 import type { SearchResult } from './hits.js';
 import { selectKernel } from './kernel-set.js';
 import type { SCORED_SCAN_ARGS } from './kernels/candidates.js';

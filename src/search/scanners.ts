@@ -1,7 +1,7 @@
 import { ceilDiv, roundUp } from '../core/sizes.js';
 import type { PooledBuffer } from '../runtime/buffer.js';
 import type { CommandList } from '../runtime/command-list.js';
-import type { Allocator } from '../runtime/scope.js';
+import type { Allocator } from '../runtime/scratch.js';
 import { TERM } from './kernels/bound.js';
 import type { QueryCoding } from './kernels/quantise.js';
 import type { TileShape } from './kernels/tile-shapes.js';

@@ -1,7 +1,7 @@
 import { bytesOf, type DType } from '../core/dtypes.js';
 import type { PooledBuffer } from '../runtime/buffer.js';
 import type { CommandList } from '../runtime/command-list.js';
-import type { Allocator } from '../runtime/scope.js';
+import type { Allocator } from '../runtime/scratch.js';
 import { type Layout, PARTS, type Part, paddedPartBytes, partBytes, shardBytes } from './layout.js';
 
 /** Consecutive rows of an index. Its arrays lie in one buffer, so one launch can always reach them all. */

@@ -5,7 +5,7 @@ import type { PooledBuffer } from '../runtime/buffer.js';
 import type { CommandList } from '../runtime/command-list.js';
 import type { DeviceRuntime } from '../runtime/device.js';
 import { pooledBytes } from '../runtime/memory/slab.js';
-import { withScratch } from '../runtime/scope.js';
+import { withScratch } from '../runtime/scratch.js';
 import { KernelSet } from './kernel-set.js';
 import { CENTRE_THREADS, findCentre } from './kernels/centre.js';
 import { STORAGE_DTYPES } from './kernels/exact.js';

@@ -3,7 +3,7 @@ import { parseOptions } from '../../core/options.js';
 import type { DeviceRuntime } from '../device.js';
 import type { HostCopies } from '../launch/host-copies.js';
 import { type Recorder, record } from '../launch/recorder.js';
-import { Scratch } from '../scope.js';
+import { Scratch } from '../scratch.js';
 import { rejecting } from '../streams/cancellation.js';
 import { type JobOptions, jobOptions } from '../streams/stream.js';
 import { Sequence } from './sequence.js';

@@ -3,7 +3,7 @@ import { invalidArgument } from '../../core/errors.js';
 import { PooledBuffer } from '../buffer.js';
 import type { CommandList } from '../command-list.js';
 import type { ReadyKernel } from '../kernel-cache.js';
-import type { Allocator } from '../scope.js';
+import type { Allocator } from '../scratch.js';
 
 type Args = Readonly<Record<string, unknown>>;
 

@@ -7,7 +7,7 @@ import { formatCount } from '../../core/sizes.js';
 import type { Kernel } from '../../lang/kernel.js';
 import type { DeviceRuntime } from '../device.js';
 import type { ReadyKernel } from '../kernel-cache.js';
-import { withScratchNow } from '../scope.js';
+import { withScratchNow } from '../scratch.js';
 import { canBeCancelled } from '../streams/cancellation.js';
 import type { Line } from '../streams/line.js';
 import { type JobOptions, jobFields } from '../streams/stream.js';

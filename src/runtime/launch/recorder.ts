@@ -8,7 +8,7 @@ import type { Kernel } from '../../lang/kernel.js';
 import { type DeviceBuffer, PooledBuffer } from '../buffer.js';
 import type { DeviceRuntime } from '../device.js';
 import type { DeviceOrder } from '../orders.js';
-import { type Allocator, withScratchNow } from '../scope.js';
+import { type Allocator, withScratchNow } from '../scratch.js';
 import { canBeCancelled } from '../streams/cancellation.js';
 import { type JobOptions, jobOptions } from '../streams/stream.js';
 import { checkLaunch, type GridOptions, gridFields, type LaunchArgs } from './checks.js';

@@ -8,6 +8,7 @@ export { fn } from './lang/fn.js';
 export { type Kernel, type KernelOptions, kernel } from './lang/kernel.js';
 export type { Vector } from './lang/vector.js';
 export type { Arena, ArenaJob } from './runtime/arena.js';
+export type { BackendChoice } from './runtime/backend-choice.js';
 export type { DeviceBuffer, ReadOptions } from './runtime/buffer.js';
 export type { Device, DeviceMetrics, Scope } from './runtime/device-api.js';
 export { accelerator, accelerators, cpuInfo, defaultDevice, devices } from './runtime/discovery.js';

@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { BACKEND_NAMES, type BackendName } from '../core/backend.js';
 import { invalidArgument } from '../core/errors.js';
 import { formatCount } from '../core/sizes.js';
 import { knn, type Metric, openDevice, type Precision, type SearchResult } from '../index.js';
 import { type ReadVectorsOptions, readVectors, type VectorFile, type VectorFormat } from '../io/index.js';
 import { VECTOR_FORMATS } from '../io/read-vectors.js';
+import { BACKEND_CHOICES, type BackendChoice } from '../runtime/backend-choice.js';
 import { PRECISIONS } from '../search/layout.js';
 import { METRICS } from '../search/metric.js';
 import { MAX_K } from '../search/options.js';
@@ -20,7 +20,7 @@ interface SearchFlags extends Pick<ReadVectorsOptions, 'format' | 'header' | 'co
   k: number;
   metric: Metric;
   precision: Precision;
-  backend?: BackendName;
+  backend?: BackendChoice;
   deviceIndex?: number;
   queryFormat?: VectorFormat;
   queryColumns?: string;
@@ -113,7 +113,7 @@ export function addSearchCommand(program: Command): void {
         .choices(PRECISIONS)
         .default('auto'),
     )
-    .addOption(new Option('--backend <name>', 'use this backend or fail').choices(BACKEND_NAMES))
+    .addOption(new Option('--backend <name>', 'use this backend or fail').choices(BACKEND_CHOICES))
     .option('--device-index <index>', 'which device of the backend', wholeNumberIn(0, MAX_DEVICE_INDEX))
     .option('--json', 'print a line of JSON for each query')
     .optionsGroup('Reading files:')

@@ -1,6 +1,7 @@
 import { BACKEND_NAMES, type BackendName, type DeviceInfo } from '../core/backend.js';
 import { invalidArgument, type LanewiseError } from '../core/errors.js';
 import { show } from '../core/options.js';
+import { BACKEND_CHOICES, type BackendChoice, resolveBackend } from './backend-choice.js';
 import { hasDriver, withDriver } from './drivers.js';
 
 export interface BackendProbe {
@@ -31,10 +32,18 @@ export async function devices(): Promise<DeviceInfo[]> {
   return (await probeBackends()).flatMap((probe) => probe.devices);
 }
 
+/** Dawn drops a name's capitals and punctuation, and Mesa adds its own name and the chip's in brackets. */
+function modelOf({ name }: DeviceInfo): string {
+  return name
+    .toLowerCase()
+    .replace(/\b(radv|nvk)\b.*/, '')
+    .replace(/[^a-z0-9]/g, '');
+}
+
 /** Cards that several backends reach count once, under the best of those. */
 export function distinctAccelerators(found: readonly DeviceInfo[]): DeviceInfo[] {
   const gpus = found.filter(isAccelerator);
-  return gpus.filter(({ name, backend }) => gpus.find((gpu) => gpu.name === name)?.backend === backend);
+  return gpus.filter((gpu) => gpus.find((other) => modelOf(other) === modelOf(gpu))?.backend === gpu.backend);
 }
 
 /** The GPUs, best first. Empty without one; it never rejects. */
@@ -55,9 +64,9 @@ export async function cpuInfo(): Promise<DeviceInfo> {
 export function backendFromEnvironment(): BackendName | undefined {
   const name = process.env.LANEWISE_BACKEND?.trim().toLowerCase();
   if (!name || name === 'auto') return undefined;
-  if ((BACKEND_NAMES as readonly string[]).includes(name)) return name as BackendName;
+  if ((BACKEND_CHOICES as readonly string[]).includes(name)) return resolveBackend(name as BackendChoice);
   throw invalidArgument(
-    `LANEWISE_BACKEND must be one of ${BACKEND_NAMES.join(', ')}, but it is ${show(name)}.`,
+    `LANEWISE_BACKEND must be one of ${BACKEND_CHOICES.join(', ')}, but it is ${show(name)}.`,
   );
 }
 

@@ -1,8 +1,9 @@
 import * as z from 'zod/mini';
-import { BACKEND_NAMES, type Backend, type BackendName } from '../core/backend.js';
+import type { Backend, BackendName } from '../core/backend.js';
 import { invalidArgument, LanewiseError } from '../core/errors.js';
 import { oneOf, parseOptions, wholeNumber } from '../core/options.js';
 import { formatCount } from '../core/sizes.js';
+import { BACKEND_CHOICES, type BackendChoice, resolveBackend } from './backend-choice.js';
 import { type Device, DeviceRuntime } from './device.js';
 import { type RuntimeOptions, runtimeFields } from './device-options.js';
 import {
@@ -24,14 +25,14 @@ export interface OpenDeviceOptions extends RuntimeOptions {
    */
   policy?: DevicePolicy;
   /** Opens this backend, even on a software driver, or rejects. The default is `LANEWISE_BACKEND`. */
-  backend?: BackendName;
+  backend?: BackendChoice;
   /** Counts the devices of `backend`, or without one the entries of `accelerators()`. */
   deviceIndex?: number;
 }
 
 const openOptions = z.strictObject({
   policy: z._default(oneOf(POLICIES), 'auto'),
-  backend: z.optional(oneOf(BACKEND_NAMES)),
+  backend: z.optional(oneOf(BACKEND_CHOICES)),
   deviceIndex: z.optional(wholeNumber(0)),
   ...runtimeFields,
 });
@@ -87,7 +88,7 @@ function openByPolicy({ policy, backend, deviceIndex }: z.output<typeof openOpti
   if (backend && policy === (backend === 'cpu' ? 'require-gpu' : 'cpu-only')) {
     throw invalidArgument(`openDevice: policy '${policy}' contradicts backend '${backend}'.`);
   }
-  const named = policy === 'cpu-only' ? 'cpu' : (backend ?? backendFromEnvironment());
+  const named = policy === 'cpu-only' ? 'cpu' : backend ? resolveBackend(backend) : backendFromEnvironment();
   if (named === 'cpu' && policy === 'require-gpu') {
     throw new LanewiseError('NO_DEVICE', "The policy is 'require-gpu', but LANEWISE_BACKEND is cpu.");
   }

@@ -96,6 +96,11 @@ describe('installed from a git URL', () => {
 describe('installed from npm pack', () => {
   const folder = installAndTest(tarball);
 
+  test('doctor prints the command that installs the optional webgpu package', async () => {
+    const report = await npm(folder, 'exec', '--no', '--', 'lanewise', 'doctor');
+    assert.match(report, /^absent +webgpu: LOADER_NOT_FOUND: .*npm install webgpu$/m);
+  });
+
   test('importing it, and then opening the CPU, loads no native code', async () => {
     const program = `
       const libraries = () => process.report.getReport().sharedObjects;

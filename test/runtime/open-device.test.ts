@@ -3,7 +3,9 @@ import { totalmem } from 'node:os';
 import { beforeEach, it, type TestContext, test } from 'node:test';
 import { cpuDriver } from '../../src/backends/cpu/index.js';
 import { cudaDriver } from '../../src/backends/cuda/index.js';
+import { hipDriver } from '../../src/backends/hip/index.js';
 import { vulkanDriver } from '../../src/backends/vulkan/index.js';
+import { webGpuDriver } from '../../src/backends/webgpu/index.js';
 import type { Backend } from '../../src/core/backend.js';
 import { GIB } from '../../src/core/sizes.js';
 import {
@@ -41,6 +43,7 @@ function pretend(t: TestContext, ...names: string[]) {
   const close = t.mock.fn((backend: Backend) => backend.close());
   // A method that one test mocks twice is never restored, so tests change these mocks instead.
   const cudaList = t.mock.method(cudaDriver, 'list', async (): Promise<DeviceInfo[]> => []);
+  for (const driver of [hipDriver, webGpuDriver]) t.mock.method(driver, 'list', async () => []);
   const list = t.mock.method(vulkanDriver, 'list', async () => infos);
   t.mock.method(vulkanDriver, 'open', async (index: number) => {
     if (names[index] === 'Broken') throw new Error('it fell off the bus');
@@ -148,8 +151,8 @@ test('LANEWISE_BACKEND names the backend, but options win', async (t) => {
   assert.equal(await chosen({ policy: 'cpu-only' }), CPU.name);
   process.env.LANEWISE_BACKEND = 'auto';
   assert.equal(await chosen(), 'First');
-  process.env.LANEWISE_BACKEND = 'metal';
-  await assert.rejects(openDevice(), invalid(/LANEWISE_BACKEND must be one of .* but it is 'metal'/));
+  process.env.LANEWISE_BACKEND = 'opencl';
+  await assert.rejects(openDevice(), invalid(/LANEWISE_BACKEND must be one of .* but it is 'opencl'/));
   assert.deepEqual(namesOf(await accelerators()), ['First']);
 });
 
@@ -183,7 +186,6 @@ test('bad options are refused by name', async () => {
     openDevice({ policy: 'cpu-only', deviceIndex: 1 }),
     failure('NO_DEVICE', /has 1 device\./),
   );
-  await assert.rejects(openDevice({ backend: 'hip' }), failure('UNSUPPORTED', /no hip backend/));
 });
 
 describeOn('DeviceInfo', BACKENDS, (subject) => {

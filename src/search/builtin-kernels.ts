@@ -2,6 +2,7 @@ import type { Capabilities } from '../core/capabilities.js';
 import type { Kernel } from '../lang/kernel.js';
 import { KernelSet, selectKernel } from './kernel-set.js';
 import { findCentre } from './kernels/centre.js';
+import { offerToHeaps, sortHeaps } from './kernels/heaps.js';
 import { matrixScan } from './kernels/select.js';
 import { layoutOf } from './layout.js';
 
@@ -24,5 +25,6 @@ export function builtinKernels(capabilities: Capabilities): Kernel[] {
     set.distanceMatrix(SAMPLE.batch, SAMPLE.rows).kernel,
     matrixScan(set.crew.threads),
     selectKernel(capabilities, SAMPLE.k, SAMPLE.batch),
+    ...(capabilities.f64 ? [offerToHeaps(set.crew.threads), sortHeaps(set.crew.threads)] : []),
   ];
 }

@@ -5,22 +5,29 @@ import { type Metric, toDistances } from './metric.js';
 const MAX_HITS = 2 ** 30;
 
 /** k entries for each query, nearest first, with ties to the lower id. -1 and Infinity fill what is left. */
-export interface SearchResult {
+export interface SearchResult<Distances = Float32Array> {
   readonly ids: Int32Array;
-  readonly distances: Float32Array;
+  readonly distances: Distances;
 }
 
 export function emptyHits(queries: number, k: number): SearchResult {
+  return emptyHitsOf(Float32Array, queries, k);
+}
+
+export function emptyHitsOf<Floats extends Float32Array | Float64Array>(
+  Distances: new (length: number) => Floats,
+  queries: number,
+  k: number,
+): SearchResult<Floats> {
   if (queries * k > MAX_HITS) {
     throw new LanewiseError(
       'OUT_OF_MEMORY',
       `A result holds at most ${formatCount(MAX_HITS)} hits, not ${formatCount(queries * k)}. Ask for fewer queries at once.`,
     );
   }
-  return {
-    ids: new Int32Array(queries * k).fill(-1),
-    distances: new Float32Array(queries * k).fill(Infinity),
-  };
+  const distances = new Distances(queries * k);
+  distances.fill(Infinity);
+  return { ids: new Int32Array(queries * k).fill(-1), distances };
 }
 
 /** Turns what kernels ranked by into the metric's distances, in place. */

@@ -4,7 +4,7 @@ import { invalidArgument, throwIfCancelled } from '../core/errors.js';
 import { show } from '../core/options.js';
 import { formatCount } from '../core/sizes.js';
 
-type NumberArray =
+export type NumberArray =
   | Float32Array
   | Float64Array
   | Int8Array
@@ -80,36 +80,85 @@ export class Rows {
     if (dtypeOf(source) === 'f32' && stride === dimension)
       return (source as Float32Array).subarray(start * stride, (start + count) * stride);
     const piece = new Float32Array(count * stride);
-    const nested = isNested(source);
-    for (let n = 0; n < count; n++) {
-      const row = nested ? source[start + n] : source;
-      const first = nested ? 0 : (start + n) * dimension;
-      for (let column = 0; column < dimension; column++) {
-        const value = row[first + column];
-        // A finite value that would become infinite is as bad as one that is no number.
-        const fits =
-          typeof value === 'number' && Number.isFinite(Math.fround(value)) === Number.isFinite(value);
-        piece[n * stride + column] = fits ? value : NaN;
-      }
-    }
+    for (let n = 0; n < count; n++) this.convert((start + n) * dimension, dimension, piece, n * stride);
     return piece;
+  }
+
+  /** Values as f32, by their place in the whole, so they may be part of a row. It may be a view. */
+  singles(first: number, count: number): Float32Array {
+    if (dtypeOf(this.source) === 'f32') return (this.source as Float32Array).subarray(first, first + count);
+    return this.convert(first, count, new Float32Array(count), 0);
+  }
+
+  /** The same as f64. */
+  doubles(first: number, count: number): Float64Array {
+    if (dtypeOf(this.source) === 'f64') return (this.source as Float64Array).subarray(first, first + count);
+    return this.convert(first, count, new Float64Array(count), 0);
+  }
+
+  /** Whether the source, or any of its rows, is a Float64Array. */
+  get holdsDoubles(): boolean {
+    const { source } = this;
+    return (isNested(source) ? source : [source]).some((row) => dtypeOf(row) === 'f64');
   }
 
   /** Refuses any value that is not a finite f32, and gives the largest magnitude. */
   async check(signal: AbortSignal | undefined): Promise<number> {
-    const step = Math.ceil(CHECK_VALUES / this.dimension);
     const firstBad = this.options.allowInfinity ? INFINITY_BITS + 1 : INFINITY_BITS;
     let largest = 0;
-    for (let start = 0; start < this.count; start += step) {
-      if (start > 0) await setImmediate();
-      throwIfCancelled(signal);
-      const { buffer, byteOffset, length } = this.piece(start, Math.min(step, this.count - start));
-      const bits = new Int32Array(buffer, byteOffset, length);
+    await this.inStretches(signal, (first, count) => {
+      const { buffer, byteOffset } = this.singles(first, count);
+      const bits = new Int32Array(buffer, byteOffset, count);
       largest = Math.max(largest, largestMagnitudeBits(bits));
       if (largest >= firstBad)
-        this.refuseValue(start * this.dimension + bits.findIndex((word) => (word & 0x7fffffff) >= firstBad));
-    }
+        this.refuseValue(first + bits.findIndex((word) => (word & 0x7fffffff) >= firstBad));
+    });
     return new Float32Array(Int32Array.of(largest).buffer)[0];
+  }
+
+  /** Refuses only NaN and what is no number. */
+  checkDoubles(signal: AbortSignal | undefined): Promise<void> {
+    return this.inStretches(signal, (first, count) => {
+      const values = this.doubles(first, count);
+      for (let n = 0; n < count; n++) if (Number.isNaN(values[n])) this.refuseValue(first + n);
+    });
+  }
+
+  private async inStretches(
+    signal: AbortSignal | undefined,
+    visit: (first: number, count: number) => void,
+  ): Promise<void> {
+    const total = this.count * this.dimension;
+    for (let first = 0; first < total; first += CHECK_VALUES) {
+      if (first > 0) await setImmediate();
+      throwIfCancelled(signal);
+      visit(first, Math.min(CHECK_VALUES, total - first));
+    }
+  }
+
+  /** What is no number becomes NaN, and so does a finite value that would become infinite. */
+  private convert<Floats extends Float32Array | Float64Array>(
+    first: number,
+    count: number,
+    to: Floats,
+    at: number,
+  ): Floats {
+    const { source, dimension } = this;
+    const [nested, narrows] = [isNested(source), to instanceof Float32Array];
+    for (let done = 0; done < count; ) {
+      const row = (nested ? source[Math.floor((first + done) / dimension)] : source) as NumberArray;
+      const start = nested ? (first + done) % dimension : first;
+      const length = nested ? Math.min(count - done, dimension - start) : count;
+      for (let n = 0; n < length; n++) {
+        const value = row[start + n];
+        const fits =
+          typeof value === 'number' &&
+          (!narrows || Number.isFinite(Math.fround(value)) === Number.isFinite(value));
+        to[at + done + n] = fits ? value : NaN;
+      }
+      done += length;
+    }
+    return to;
   }
 
   private refuseValue(index: number): never {

@@ -18,6 +18,7 @@ export async function runEverySearchKernel() {
       );
     }
     results.push(await topK(await distances(queries, corpus, { device, dimension }), 5, { device }));
+    results.push(await topK(Float64Array.from(queries), 5, { device }));
     await device.close();
   }
   return results;

@@ -22,12 +22,12 @@ export const SELECT_ARGS = {
   overflowed: output('i32'),
 } as const;
 
-interface Hit {
+export interface Hit {
   readonly distance: number;
   readonly id: number;
 }
 
-const nearer = (a: Hit, b: Hit): boolean =>
+export const nearer = (a: Hit, b: Hit): boolean =>
   a.distance < b.distance || (a.distance === b.distance && a.id < b.id);
 
 /** A query whose list overflowed has to be searched again, so nothing more is listed for it. */

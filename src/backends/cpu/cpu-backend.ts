@@ -42,6 +42,7 @@ export class CpuBackend implements Backend {
   };
   readonly unified: UnifiedSupport = { kind: 'shared', allocate: (bytes) => this.allocateUnified(bytes) };
   readonly stopFlags = { take: (): StopFlag => this.takeFlag() };
+  readonly freeBytes = (): number => process.availableMemory();
   private readonly machine: Machine;
   private readonly queue: CommandQueue;
   /** All that may have unsettled work, and the streams among them that take more. */

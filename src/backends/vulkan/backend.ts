@@ -40,6 +40,7 @@ export class VulkanBackend extends NativeBackend<VulkanBuffer> {
   };
   readonly pinned: BackendExtensions['pinned'] = { allocate: (bytes) => this.allocateMapped(bytes, true) };
   readonly stopFlags = new StopFlags(this.unified.allocate);
+  readonly freeBytes = (): number => this.device.freeBytes();
   protected readonly kernels: Kernels<Pipeline>;
   protected readonly queue: Queue<VulkanBatch>;
   private readonly device: Device;

@@ -1,13 +1,13 @@
-import { Batch, MAX_STAMPS, STAGING_BYTES } from '../native/batch.js';
+import { Batch, STAGING_BYTES } from '../native/batch.js';
 import * as constants from './api/constants.js';
 import { callAsync } from './api/ffi.js';
-import { type Handle, NULL_HANDLE } from './api/functions.js';
 import { check, created, newSlot } from './api/results.js';
 import * as structs from './api/structs.js';
 import { VulkanBuffer } from './buffer.js';
 import type { Clock } from './clock.js';
 import { CommandBuffer } from './command-buffer.js';
 import type { Device } from './device.js';
+import { Timestamps } from './timestamps.js';
 
 const POLL_MS = 0.2;
 /** A waiting thread comes back this often, because the process cannot exit until it does. */
@@ -26,7 +26,7 @@ export class VulkanBatch extends Batch {
   private readonly clock: Clock;
   private readonly fence = newSlot();
   private readonly submitInfo: Buffer;
-  private queries: Handle = NULL_HANDLE;
+  private timestamps: Timestamps | undefined;
 
   constructor(device: Device, clock: Clock) {
     super();
@@ -57,29 +57,14 @@ export class VulkanBatch extends Batch {
     this.commands.begin();
   }
 
-  /** Has the device note the time at which all the commands so far have finished. */
   stamp(number: number): void {
-    const { vk, handle } = this.device;
-    if (this.queries === NULL_HANDLE) {
-      const info = structs.VkQueryPoolCreateInfo.create({
-        queryType: constants.VK_QUERY_TYPE_TIMESTAMP,
-        queryCount: MAX_STAMPS,
-      });
-      this.queries = created('make timestamp queries', (slot) =>
-        vk.vkCreateQueryPool(handle, info, null, slot),
-      );
-    }
-    if (number === 0) vk.vkCmdResetQueryPool(this.commands.handle, this.queries, 0, MAX_STAMPS);
-    vk.vkCmdWriteTimestamp(
-      this.commands.handle,
-      constants.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-      this.queries,
-      number,
-    );
+    this.timestamps ??= new Timestamps(this.device);
+    this.timestamps.stamp(this.commands, number);
   }
 
   submit(): void {
     const { vk, queue } = this.device;
+    this.timestamps?.copyOut(this.commands);
     this.commands.barrierToHost();
     this.commands.end();
     check(vk.vkQueueSubmit(queue, 1, this.submitInfo, this.fence[0]), 'submit work');
@@ -99,26 +84,10 @@ export class VulkanBatch extends Batch {
     check(result, 'finish its work');
   }
 
-  protected override readStamps(count: number): number[] {
-    const { vk, handle } = this.device;
-    const ticks = new BigUint64Array(count);
-    // The fence has signalled, so there is nothing to wait for.
-    const flags = constants.VK_QUERY_RESULT_64_BIT | constants.VK_QUERY_RESULT_WAIT_BIT;
-    check(
-      vk.vkGetQueryPoolResults(
-        handle,
-        this.queries,
-        0,
-        count,
-        ticks.byteLength,
-        ticks,
-        ticks.BYTES_PER_ELEMENT,
-        flags,
-      ),
-      'read timestamps',
-    );
+  protected override readStamps(count: number): Float64Array {
+    const { ticks } = this.timestamps as Timestamps;
     const now = performance.now();
-    return Array.from(ticks, (tick) => this.clock.read(tick, now));
+    return new Float64Array(count).map((_, n) => this.clock.read(ticks[n], now));
   }
 
   waitAtExit(): void {
@@ -128,7 +97,7 @@ export class VulkanBatch extends Batch {
   destroy(): void {
     const { vk, handle } = this.device;
     this.commands.destroy();
-    vk.vkDestroyQueryPool(handle, this.queries, null);
+    this.timestamps?.destroy();
     vk.vkDestroyFence(handle, this.fence[0], null);
     this.staging.destroy();
   }

@@ -4,7 +4,7 @@ import { check, newSlot } from './api/results.js';
 import { chain, type StructType } from './api/struct.js';
 import { VkDeviceCreateInfo, VkDeviceQueueCreateInfo } from './api/structs.js';
 import type { Instance } from './instance.js';
-import { FEATURES, isOffered, type PhysicalDevice } from './physical-device.js';
+import { FEATURES, isOffered, type PhysicalDevice, queryMemory } from './physical-device.js';
 import type { ValidationLog } from './validation.js';
 
 /** A logical device with one compute queue. */
@@ -14,6 +14,7 @@ export interface Device {
   readonly queue: Handle;
   readonly physical: PhysicalDevice;
   readonly validation: ValidationLog | undefined;
+  freeBytes(): number;
 }
 
 /** A driver that offers this, as MoltenVK does, requires it to be enabled. */
@@ -52,5 +53,6 @@ export async function createDevice(instance: Instance, physical: PhysicalDevice)
   // Looking functions up on the device skips the loader's dispatch on every call.
   const vk = bindFunctions(DEVICE_FUNCTIONS, (name) => instance.vk.vkGetDeviceProcAddr(handle, name));
   vk.vkGetDeviceQueue(handle, physical.queueFamily, 0, slot);
-  return { vk, handle, queue: slot[0], physical, validation: instance.validation };
+  const freeBytes = (): number => queryMemory(instance.vk, physical.handle, physical.extensions).freeBytes;
+  return { vk, handle, queue: slot[0], physical, validation: instance.validation, freeBytes };
 }

@@ -81,7 +81,12 @@ function query<C extends Chain>(
   return Object.assign({}, ...links.map(([type], n) => type.readAll(filled[n])));
 }
 
-function queryMemory(vk: InstanceFunctions, handle: Handle, hasBudget: boolean): DeviceMemory {
+export function queryMemory(
+  vk: InstanceFunctions,
+  handle: Handle,
+  extensions: ReadonlySet<string>,
+): DeviceMemory {
+  const hasBudget = extensions.has('VK_EXT_memory_budget');
   const {
     VkPhysicalDeviceMemoryProperties2: Memory,
     VkPhysicalDeviceMemoryBudgetPropertiesEXT: Budget,
@@ -145,6 +150,6 @@ export function queryDevice(
           vk.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle, count, items),
         )
       : [],
-    memory: queryMemory(vk, handle, extensions.has('VK_EXT_memory_budget')),
+    memory: queryMemory(vk, handle, extensions),
   };
 }

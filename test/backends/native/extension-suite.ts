@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { compileProgram } from '../../../src/compiler/compile-program.js';
@@ -321,13 +321,22 @@ function flagTests(test: Test, runsBesideHost: boolean): void {
   });
 
   if (!runsBesideHost) return;
-  test('a flag reaches a kernel that is running', async (backend) => {
+  test('a flag reaches a kernel that is running, which holds up neither earlier work nor the host', async (backend) => {
     const { x, now } = await counter(backend, 0);
     const kernel = loadOn(backend, spinProgram());
     const [raised, flag] = [backend.stopFlags.take(), backend.stopFlags.take()];
     raised.raise();
     await backend.submit([launch(kernel, [x, raised.region], 1), { kind: 'zero', to: x }]);
+    const times = backend.timestamps ? new Float64Array(2) : undefined;
+    const earlier = backend.submit([launch(kernel, [x, raised.region], 1), { kind: 'zero', to: x }], {
+      times,
+    });
+    // Submissions of one turn may share a batch.
+    await setImmediate();
     const running = backend.submit([launch(kernel, [x, flag.region], 1)]);
+    await earlier;
+    backend.free(backend.allocate(4));
+    backend.graphs?.free(backend.graphs.record([{ kind: 'zero', to: x }]));
     const first = await Promise.race([running, sleep(30, 'still running')]);
     flag.raise();
     await running;

@@ -98,7 +98,6 @@ export const DEVICE_FUNCTIONS = {
 
   vkCreateQueryPool: CREATE,
   vkDestroyQueryPool: DESTROY,
-  vkGetQueryPoolResults: ['result', 'handle', 'handle', 'u32', 'u32', 'u64', 'pointer', 'u64', 'u32'],
 
   vkCreateFence: CREATE,
   vkDestroyFence: DESTROY,
@@ -130,6 +129,7 @@ export const DEVICE_FUNCTIONS = {
   vkCmdExecuteCommands: ['void', 'handle', 'u32', 'pointer'],
   vkCmdResetQueryPool: ['void', 'handle', 'handle', 'u32', 'u32'],
   vkCmdWriteTimestamp: ['void', 'handle', 'u32', 'handle', 'u32'],
+  vkCmdCopyQueryPoolResults: ['void', 'handle', 'handle', 'u32', 'u32', 'handle', 'u64', 'u64', 'u32'],
   vkCmdPushConstants: ['void', 'handle', 'handle', 'u32', 'u32', 'u32', 'pointer'],
   vkCmdDispatch: ['void', 'handle', 'u32', 'u32', 'u32'],
   vkCmdCopyBuffer: ['void', 'handle', 'handle', 'handle', 'u32', 'pointer'],

@@ -5,7 +5,7 @@ import { BACKENDS, describeOn } from '../support/devices.js';
 import { createRandom } from '../support/random.js';
 import { assertExact, makeData } from '../support/search-oracle.js';
 
-describeOn('faults that other libraries have shipped', BACKENDS, (subject) => {
+describeOn('faults that other libraries have shipped', [...BACKENDS, 'webgpu'], (subject) => {
   it('pads with -1 and Infinity when k exceeds the rows', async () => {
     const { ids, distances } = await knn(
       [[0, 0]],

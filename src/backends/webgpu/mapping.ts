@@ -1,13 +1,13 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { GPUMapMode } from './dawn.js';
 
-/** Short work is polled for between turns of the event loop, which is quicker than a timer. */
-const SPIN_MS = 2;
+/** Short work is polled for between turns of the event loop, as even the shortest timer would add much to it. */
+const SPIN_MS = 10;
 /** Dawn answers for finished work within this many turns. */
 const TURNS_TO_ANSWER = 3;
-/** A pause is this share of the wait so far, which bounds what it adds. */
+/** Later requests and the pauses between them last these shares of the wait so far, so any driver gets time to answer. */
+const REQUEST_SHARE = 0.005;
 const PAUSE_SHARE = 0.05;
-const MAX_PAUSE_MS = 20;
 
 /**
  * Maps the start of a buffer once the work that uses it has run. Dawn keeps a core busy for as long as a
@@ -23,10 +23,11 @@ export async function mapWhenReady(buffer: GPUBuffer, bytes: number): Promise<vo
       isAnswered = true;
     };
     request.then(answer, answer);
-    for (let turn = 0; !isAnswered && (turn < TURNS_TO_ANSWER || waited() < SPIN_MS); turn++)
+    const until = Math.max(SPIN_MS, waited() * (1 + REQUEST_SHARE));
+    for (let turn = 0; !isAnswered && (turn < TURNS_TO_ANSWER || waited() < until); turn++)
       await setImmediate();
     if (isAnswered) return request;
     buffer.unmap();
-    await setTimeout(Math.min(PAUSE_SHARE * waited(), MAX_PAUSE_MS));
+    await setTimeout(PAUSE_SHARE * waited());
   }
 }

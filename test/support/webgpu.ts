@@ -1,0 +1,17 @@
+import { after, test } from 'node:test';
+import type { Limits } from '../../src/backends/webgpu/describe.js';
+import { openWebGpu } from '../../src/backends/webgpu/index.js';
+import type { Backend } from '../../src/core/backend.js';
+import { webGpuMissing } from './devices.js';
+
+/** Gives a `test` whose bodies share one open device, and which skips if there is none. */
+export async function webGpuTests(ceilings?: Partial<Limits>) {
+  const backend = webGpuMissing ? undefined : await openWebGpu(0, ceilings);
+  after(() => backend?.close());
+  return (name: string, body: (backend: Backend) => Promise<void>): void =>
+    void test(name, { skip: webGpuMissing }, () => body(backend as Backend));
+}
+
+/** Dawn's own device, to count or spoil the calls that it gets. */
+export const gpuOf = (backend: Backend): GPUDevice =>
+  (backend as unknown as { device: { gpu: GPUDevice } }).device.gpu;

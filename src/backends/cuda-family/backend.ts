@@ -74,6 +74,7 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
   readonly unified: UnifiedSupport | undefined;
   readonly pinned: BackendExtensions['pinned'];
   readonly stopFlags: BackendExtensions['stopFlags'];
+  readonly freeBytes = (): number => this.memories.freeBytes();
   protected readonly kernels: Kernels<GpuProgram>;
   protected readonly queue: Queue<GpuBatch>;
   private readonly context: Context;
@@ -81,6 +82,7 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
   private readonly engines = new Set<GpuEngine>();
   private readonly memories: Memories;
   private readonly modules: Modules;
+  private lastFreeBytes: number;
   private readonly isBusy = (): boolean => !this.idle;
 
   static async open(context: Context): Promise<GpuBackend> {
@@ -98,6 +100,7 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
     const { gpu } = context;
     const memories = new Memories(context);
     this.info = { ...gpu.info, freeMemoryBytes };
+    this.lastFreeBytes = freeMemoryBytes;
     this.target = gpu.target;
     this.context = context;
     this.flags = flags;
@@ -122,6 +125,16 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
         );
     context.stalls.users.add(this.isBusy);
   }
+
+  /** A device that is lost or closed keeps its last figure. */
+  readonly freeBytes = (): number => {
+    const { context } = this;
+    const free = newSlot();
+    if (!context.stalls.users.has(this.isBusy)) return this.lastFreeBytes;
+    if (context.run((cu) => cu.cuMemGetInfo(free, newSlot())) === CUDA_SUCCESS)
+      this.lastFreeBytes = Number(free[0]);
+    return this.lastFreeBytes;
+  };
 
   protected acquire(bytes: number): GpuMemory {
     return this.memories.onDevice(bytes);

@@ -50,6 +50,16 @@ export class Memories {
     this.context = context;
   }
 
+  /** A device that has faulted has nothing left to give. */
+  freeBytes(): number {
+    const free = newSlot();
+    try {
+      return this.context.run((cu) => cu.cuMemGetInfo(free, newSlot())) === 0 ? Number(free[0]) : 0;
+    } catch {
+      return 0;
+    }
+  }
+
   onDevice(bytes: number): GpuMemory {
     return this.fromDriver('device', bytes, (cu, slot, size) => cu.cuMemAlloc(slot, size));
   }

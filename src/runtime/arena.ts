@@ -4,6 +4,7 @@ import { parseOptions, show } from '../core/options.js';
 import type { ArgSpecs, BufferArg } from '../lang/args.js';
 import { isKernel, type Kernel } from '../lang/kernel.js';
 import type { DeviceBuffer, PooledBuffer } from './buffer.js';
+import type { CommandList } from './command-list.js';
 import type { DeviceRuntime } from './device.js';
 import type { DTypeOf } from './device-api.js';
 import type { LaunchArgs } from './launch/checks.js';
@@ -23,6 +24,7 @@ export interface ArenaJob extends Promise<void> {
 }
 
 type Names = string | readonly string[];
+type Direction = 'sync' | 'push';
 
 /** Host arrays with a copy on the device. Neither side changes the other until it is asked to. */
 export interface Arena extends Disposable {
@@ -82,10 +84,13 @@ export class DeviceArena implements Arena {
   launch<A extends ArgSpecs>(kernel: Kernel<A>, args: ArenaArgs<A>, options?: LaunchOptions): ArenaJob {
     const written: string[] = [];
     const ran = rejecting(() => launch(this.#device, kernel, this.#resident(kernel, args, written), options));
-    const download = async (): Promise<void> => {
-      await ran;
-      await this.sync(written, { stream: options?.stream, signal: options?.signal });
-    };
+    // The launch was given a place in the queue, so its download is not refused one.
+    const download = (): Promise<void> =>
+      this.#device.queue.call(async () => {
+        await ran;
+        const line = this.#device.streams.lineFor(options?.stream);
+        await this.#commands('sync', written).start(line, { signal: options?.signal }, true);
+      });
     return Object.assign(ran, { download });
   }
 
@@ -139,21 +144,25 @@ export class DeviceArena implements Arena {
     return args;
   }
 
-  #transfer(
-    direction: 'sync' | 'push',
-    names: Names | undefined,
-    given: JobOptions | undefined,
-  ): Promise<void> {
+  #transfer(direction: Direction, names: Names | undefined, given: JobOptions | undefined): Promise<void> {
     return rejecting(() => {
       const options = parseOptions(jobOptions, given, direction);
-      this.#requireOpen();
-      const commands = this.#device.commands();
-      for (const name of new Set([names ?? this.names()].flat())) {
-        const { array, buffer } = this.#binding(name);
-        if (direction === 'sync') commands.read(buffer, array);
-        else commands.write(array, buffer);
-      }
-      return commands.start(this.#device.admit(options), options, false);
+      return this.#commands(direction, names).start(
+        this.#device.admit(options),
+        options,
+        direction === 'sync',
+      );
     });
+  }
+
+  #commands(direction: Direction, names: Names | undefined): CommandList {
+    const bindings = this.#requireOpen();
+    const commands = this.#device.commands();
+    for (const name of new Set(names === undefined ? bindings.keys() : [names].flat())) {
+      const { array, buffer } = this.#binding(name);
+      if (direction === 'sync') commands.read(buffer, array);
+      else commands.write(array, buffer);
+    }
+    return commands;
   }
 }

@@ -98,17 +98,19 @@ export class PooledBuffer<D extends DType = DType> implements DeviceBuffer<D> {
     return this.view(this.dtype, start * bytesOf(this.dtype), length);
   }
 
-  async read(options?: ReadOptions<D>): Promise<HostArrays[D]> {
-    const { into, ...job } = parseOptions(readOptions, options, 'read');
-    const { owner } = this.leaseOn(undefined);
-    const values = into ?? new HOST_ARRAYS[this.dtype](this.length);
-    if (!isHostArray(values, this.dtype) || values.length !== this.length) {
-      throw invalidArgument(
-        `read: into must be a ${HOST_ARRAYS[this.dtype].name} of ${this.length} elements, but it is ${show(into)}.`,
-      );
-    }
-    await owner.commands().read(this, values).start(owner.admit(job), job, false);
-    return values;
+  read(options?: ReadOptions<D>): Promise<HostArrays[D]> {
+    return this.#lease.owner.queue.call(async () => {
+      const { into, ...job } = parseOptions(readOptions, options, 'read');
+      const { owner } = this.leaseOn(undefined);
+      const values = into ?? new HOST_ARRAYS[this.dtype](this.length);
+      if (!isHostArray(values, this.dtype) || values.length !== this.length) {
+        throw invalidArgument(
+          `read: into must be a ${HOST_ARRAYS[this.dtype].name} of ${this.length} elements, but it is ${show(into)}.`,
+        );
+      }
+      await owner.commands().read(this, values).start(owner.admit(job), job, true);
+      return values;
+    });
   }
 
   write(values: HostArrays[D], offset = 0, options?: JobOptions): Promise<void> {

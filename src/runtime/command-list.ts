@@ -113,6 +113,7 @@ export class CommandList {
     const { device, orders } = this;
     this.orders = [];
     device.queue.requireOpen();
+    line.requireOpen();
     const resolution = new Resolution(device, orders);
     const job = new Job(line, NO_WORK);
     resolution.fill(job, abandonable, canBeCancelled(options));

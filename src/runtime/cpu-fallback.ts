@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { DeviceInfo } from '../core/backend.js';
 import { LanewiseError, throwIfCancelled } from '../core/errors.js';
 import type { DeviceRuntime } from './device.js';
 import { CHANNELS } from './events.js';
+import { unlessCancelled, watch } from './streams/cancellation.js';
 import { Turns } from './turns.js';
 
 export const BUDGET_WINDOW_MS = 1000;
@@ -53,6 +53,7 @@ export class CpuFallback {
     }
     return this.turns.take(async () => {
       await this.awaitBudget(signal);
+      throwIfCancelled(this.closing.signal);
       this.cpu ??= this.openCpu();
       const cpu = await this.cpu;
       const began = performance.now();
@@ -72,12 +73,15 @@ export class CpuFallback {
   private async awaitBudget(signal: AbortSignal | undefined): Promise<void> {
     const began = performance.now();
     const owedMs = this.repaidAt - began - BUDGET_WINDOW_MS;
-    const either = signal ? AbortSignal.any([signal, this.closing.signal]) : this.closing.signal;
-    if (owedMs > 0) {
-      await sleep(owedMs, undefined, { signal: either }).catch(() => undefined);
+    if (owedMs <= 0 || this.closing.signal.aborted) return;
+    let stop = (): void => {};
+    const repaid = new Promise((resolve) => {
+      stop = watch({ signal: this.closing.signal, timeoutMs: owedMs }, resolve);
+    });
+    await unlessCancelled(repaid, { signal }).finally(() => {
+      stop();
       this.counts.throttledMs += performance.now() - began;
-    }
-    throwIfCancelled(either);
+    });
   }
 
   private charge(operation: string, lack: string, began: number): void {

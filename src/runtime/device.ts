@@ -33,6 +33,7 @@ import type { PinnedArray } from './memory/pinned.js';
 import type { Pool } from './memory/pool.js';
 import type { UnifiedBuffer } from './memory/unified.js';
 import { KernelProfiler } from './profiler.js';
+import { type PrepareOptions, prepare } from './registry/prepare.js';
 import { openScope } from './scope.js';
 import type { Allocator } from './scratch.js';
 import { type CancelOptions, rejecting } from './streams/cancellation.js';
@@ -69,7 +70,7 @@ export class DeviceRuntime implements Device, Allocator {
   #closing: Promise<LeakReport> | undefined;
 
   /** `settings` may be just `poolBytes`. */
-  constructor(backend: Backend, settings?: RuntimeOptions | number, kernels = new KernelCache(backend)) {
+  constructor(backend: Backend, settings?: RuntimeOptions | number, kernels?: KernelCache) {
     const options = typeof settings === 'object' ? settings : { poolBytes: settings };
     const { maxQueued = Infinity, maxInFlight = DEFAULT_IN_FLIGHT, graphCache = true } = options;
     this.info = backend.info;
@@ -79,7 +80,7 @@ export class DeviceRuntime implements Device, Allocator {
     this.#activity = new Activity(this.info, this.profiler);
     this.queue = new Queue(backend, { maxQueued, maxInFlight }, this.#activity);
     this.streams = new Streams(this.queue);
-    this.kernels = kernels;
+    this.kernels = kernels ?? new KernelCache(backend, undefined, options);
     this.memory = new Memory(backend, this, options);
     this.pool = this.memory.pool;
     this.graphCache = new GraphCache(
@@ -183,6 +184,10 @@ export class DeviceRuntime implements Device, Allocator {
     return rejecting(() => launch(this, kernel, args, options));
   }
 
+  prepare(kernels: Kernel | readonly Kernel[], options?: PrepareOptions): Promise<void> {
+    return prepare(this, kernels, options);
+  }
+
   batch(describe: (batch: Recorder) => void, options?: JobOptions): Promise<void> {
     return rejecting(() => batch(this, describe, options));
   }
@@ -203,6 +208,7 @@ export class DeviceRuntime implements Device, Allocator {
       jobs: { ...jobs },
       launches,
       transfers: { ...transfers },
+      kernels: this.kernels.metrics(),
       graphCache: this.graphCache.stats(),
       cpuFallback: this.#fallback.metrics(),
     };
@@ -227,11 +233,8 @@ export class DeviceRuntime implements Device, Allocator {
     this.queue.close();
     const leaks = this.memory.releaseAll();
     await Promise.all([allOver(this.queue.newestJobs), this.#fallback.close()]);
-    try {
-      await this.backend.close();
-    } finally {
-      this.pool.clear();
-    }
+    this.pool.clear();
+    await this.backend.close();
     return leaks;
   }
 }

@@ -46,6 +46,8 @@ export class Resolution {
   private readonly written: Lease[] = [];
   private readonly sequences: Sequence[] = [];
   private awaitingFlag: Region[][] | undefined;
+  /** Whether a raised flag would leave all of it without effect. Uploads beside launches only fill scratch. */
+  private isAllStoppable = true;
   /** Where the closing run of reads starts. */
   private downloadsStart = 0;
 
@@ -53,7 +55,9 @@ export class Resolution {
     this.device = device;
     for (const order of orders) {
       this.add(order);
-      if (order.kind !== 'read') this.downloadsStart = this.commands.length;
+      if (order.kind === 'read') continue;
+      this.downloadsStart = this.commands.length;
+      this.isAllStoppable &&= order.kind === 'write' || (order.kind === 'launch' && order.ready.stoppable);
     }
     this.carryMirrors();
   }
@@ -69,6 +73,7 @@ export class Resolution {
     if (defers) job.downloads = commands.splice(downloadsStart);
     job.commands = commands;
     job.awaitingFlag = awaitingFlag;
+    job.waitsItsTurn = canBeCancelled && !(awaitingFlag && this.isAllStoppable);
     job.abandonable = abandonable && (defers || !hasDownloads);
   }
 

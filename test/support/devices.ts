@@ -6,7 +6,7 @@ import type { Capabilities } from '../../src/core/capabilities.js';
 import { DeviceRuntime } from '../../src/runtime/device.js';
 import { listDevices } from '../../src/runtime/discovery.js';
 import { interpreterDevice } from './interpreter-device.js';
-import { openWith } from './open-with.js';
+import { openWith, type Settings } from './open-with.js';
 
 const FALLBACKS: Partial<Capabilities> = {
   i64: false,
@@ -24,14 +24,14 @@ const FALLBACKS: Partial<Capabilities> = {
 
 export { openWith };
 
-const onModel = (architecture: number) => async (poolBytes?: number) => {
+const onModel = (architecture: number) => async (settings?: Settings) => {
   const { openModel } = await import('./cuda-model/open.js');
-  return new DeviceRuntime(await openModel({ architecture }), poolBytes);
+  return new DeviceRuntime(await openModel({ architecture }), settings);
 };
 
-const onShim = (architecture: string) => async (poolBytes?: number) => {
+const onShim = (architecture: string) => async (settings?: Settings) => {
   const { openHipShim } = await import('./hip-shim/index.js');
-  return new DeviceRuntime(openHipShim(architecture), poolBytes);
+  return new DeviceRuntime(openHipShim(architecture), settings);
 };
 
 /** What WebGPU guarantees, and about what Metal and Direct3D 12 give of storage buffers. */
@@ -42,20 +42,20 @@ export const LOWEST_LIMITS = {
 };
 
 const OPENERS = {
-  cpu: (poolBytes?: number) => openWith('cpu', {}, poolBytes),
-  vulkan: (poolBytes?: number) => openWith('vulkan', {}, poolBytes),
-  'vulkan with fallbacks': (poolBytes?: number) => openWith('vulkan', FALLBACKS, poolBytes),
-  webgpu: (poolBytes?: number) => openWith('webgpu', {}, poolBytes),
-  'webgpu at its lowest limits': async (poolBytes?: number) =>
-    new DeviceRuntime(await openWebGpu(0, LOWEST_LIMITS), poolBytes),
-  cuda: (poolBytes?: number) => openWith('cuda', {}, poolBytes),
+  cpu: (settings?: Settings) => openWith('cpu', {}, settings),
+  vulkan: (settings?: Settings) => openWith('vulkan', {}, settings),
+  'vulkan with fallbacks': (settings?: Settings) => openWith('vulkan', FALLBACKS, settings),
+  webgpu: (settings?: Settings) => openWith('webgpu', {}, settings),
+  'webgpu at its lowest limits': async (settings?: Settings) =>
+    new DeviceRuntime(await openWebGpu(0, LOWEST_LIMITS), settings),
+  cuda: (settings?: Settings) => openWith('cuda', {}, settings),
   'cuda model': onModel(90),
   'cuda model of sm_80': onModel(80),
   'cuda model of sm_75': onModel(75),
   'cuda model of sm_70': onModel(70),
   'hip shim of gfx90a': onShim('gfx90a'),
   'hip shim of gfx1100': onShim('gfx1100'),
-  interpreter: async (poolBytes?: number) => interpreterDevice(undefined, poolBytes),
+  interpreter: async (settings?: Settings) => interpreterDevice(undefined, settings),
 };
 
 export type DeviceName = keyof typeof OPENERS;
@@ -121,7 +121,7 @@ export interface Subject {
   /** Open while the suite's tests run. */
   device: DeviceRuntime;
   /** Another device of the same kind, for the test to close. */
-  open(poolBytes?: number): Promise<DeviceRuntime>;
+  open(settings?: Settings): Promise<DeviceRuntime>;
 }
 
 /**

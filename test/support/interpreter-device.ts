@@ -10,6 +10,7 @@ import { DeviceRuntime } from '../../src/runtime/device.js';
 import { KernelCache } from '../../src/runtime/kernel-cache.js';
 import { GPU_32 } from './capabilities.js';
 import { bytesIn, hostBackend } from './host-backend.js';
+import type { Settings } from './open-with.js';
 
 function launch({ kernel, buffers, params, groups }: LaunchCommand) {
   const { program } = kernel.compiled as unknown as { program: Program };
@@ -27,7 +28,7 @@ const aligned = new WeakSet<Program>();
  * A device that runs what the front end builds on the reference interpreter, so races, unwritten
  * reads and stray accesses throw. The capabilities only steer libraries to a schedule.
  */
-export function interpreterDevice(capabilities: Capabilities = GPU_32, poolBytes?: number): DeviceRuntime {
+export function interpreterDevice(capabilities: Capabilities = GPU_32, settings?: Settings): DeviceRuntime {
   const anyGrid: Capabilities = { ...capabilities, maxGroups: [2 ** 31, 2 ** 31, 2 ** 31] };
   const backend = hostBackend('interpreter', { format: 'wasm', capabilities: anyGrid }, launch);
   const compile = (kernel: Kernel) => {
@@ -48,5 +49,5 @@ export function interpreterDevice(capabilities: Capabilities = GPU_32, poolBytes
       sites: [],
     };
   };
-  return new DeviceRuntime(backend, poolBytes, new KernelCache(backend, compile));
+  return new DeviceRuntime(backend, settings, new KernelCache(backend, compile));
 }

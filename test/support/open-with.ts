@@ -4,11 +4,14 @@ import { DeviceRuntime } from '../../src/runtime/device.js';
 import { withDriver } from '../../src/runtime/drivers.js';
 import { withCapabilities } from '../../src/runtime/with-capabilities.js';
 
+/** A device's options, or just its `poolBytes`. */
+export type Settings = ConstructorParameters<typeof DeviceRuntime>[1];
+
 /** A real backend that claims other capabilities, to force a lowering or a schedule. */
-export async function openWith(name: BackendName, overrides: Partial<Capabilities>, poolBytes?: number) {
+export async function openWith(name: BackendName, overrides: Partial<Capabilities>, settings?: Settings) {
   const backend = await withDriver(name, (driver) => driver.open(0));
   return new DeviceRuntime(
     withCapabilities(backend, { ...backend.target.capabilities, ...overrides }),
-    poolBytes,
+    settings,
   );
 }

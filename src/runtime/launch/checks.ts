@@ -7,11 +7,12 @@ import { extentField, show, toTriple } from '../../core/options.js';
 import { ceilDiv } from '../../core/sizes.js';
 import type { ArgSpecs, BufferArg } from '../../lang/args.js';
 import type { Scalar } from '../../lang/context.js';
-import { isKernel, type Kernel } from '../../lang/kernel.js';
+import type { Kernel } from '../../lang/kernel.js';
 import { canStandFor, type DeviceBuffer, isHostArray, PooledBuffer } from '../buffer.js';
 import type { DeviceRuntime } from '../device.js';
 import type { ReadyKernel } from '../kernel-cache.js';
 import { checkScalar } from '../params.js';
+import { requireOneLaunch } from '../registry/foreign.js';
 
 const MAX_INDEX = 2 ** 31 - 1;
 
@@ -109,7 +110,7 @@ export function checkLaunch(
   options: GridOptions & { debug?: boolean },
   canBeCancelled: boolean | undefined,
 ): CheckedLaunch {
-  if (!isKernel(kernel)) throw invalidArgument(`launch takes what kernel() returns, not ${show(kernel)}.`);
+  device.kernels.gate.admit(kernel, 'launch');
   checkNames(kernel, args);
   const wantsStop = canBeCancelled !== undefined && (kernel.cancellable ?? canBeCancelled);
   const ready = device.kernels.get(kernel, options.debug, wantsStop);
@@ -119,5 +120,7 @@ export function checkLaunch(
     checkBuffer(device, kernel.name, slot, args[slot.name]);
     hasHostArrays ||= !(args[slot.name] instanceof PooledBuffer);
   }
-  return { ready, args, grid: gridOf(ready, args, options), hasHostArrays };
+  const grid = gridOf(ready, args, options);
+  if (ready.compiled.foreign) requireOneLaunch(kernel, grid, device.capabilities.maxGroups);
+  return { ready, args, grid, hasHostArrays };
 }

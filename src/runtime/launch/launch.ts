@@ -67,7 +67,7 @@ export function launch(
     givenOptions === undefined ? NO_OPTIONS : parseOptions(launchOptions, givenOptions, 'launch');
   const line = device.admit(options);
   const checked = checkLaunch(device, kernel, given, options, canBeCancelled(options));
-  if (options.debug) return launchInDebug(device, checked, line, options);
+  if (options.debug) return device.queue.call(() => launchInDebug(device, checked, line, options));
   const { ready, args, grid, hasHostArrays } = checked;
   if (!hasHostArrays) return device.commands().launchReady(ready, args, grid).start(line, options, true);
   return withScratchNow(device.allocatorFor(line), (scratch) => {

@@ -1,10 +1,10 @@
 import type { Allocation, Backend, Command, Region } from '../../core/backend.js';
 import { MIB } from '../../core/sizes.js';
-import { Job } from '../streams/job.js';
+import { allOver, Job } from '../streams/job.js';
 import type { Queue } from '../streams/queue.js';
 import type { Pool } from './pool.js';
 import type { Block, Slab } from './slab.js';
-import type { Slabs } from './slabs.js';
+import { type Slabs, unlessRefused } from './slabs.js';
 
 const BOUNCE_BYTES = 4 * MIB;
 /** A spent reservation's slab that is emptier than this is traded for one that just fits. */
@@ -22,14 +22,6 @@ const part = ({ allocation, offset }: Region, skip: number, bytes: number): Regi
   offset: offset + skip,
   bytes,
 });
-
-function unlessRefused<T>(allocate: () => T): T | undefined {
-  try {
-    return allocate();
-  } catch {
-    return undefined;
-  }
-}
 
 /** Slabs to fill, best first. An empty one that just fits goes ahead of each that is mostly unused. */
 function packingOrder(slabs: Slabs): Slab[] {
@@ -82,14 +74,14 @@ function pack(order: readonly Slab[]): Map<Block, Region> {
 
 /**
  * Moves live buffers together and frees the slabs that this empties. Buffers have their new places at once, and
- * all later work on them waits for the one job that copies.
+ * all later work on them waits for the one job that copies. Nothing can drop that job, not even closing.
  */
-export async function defragment(
+export function defragment(
   backend: Backend,
   queue: Queue,
   pool: Pool,
   zeroOnFree: boolean,
-): Promise<Defragmentation> {
+): [Defragmentation, jobs: Job[]] {
   const { slabs } = pool;
   const heldBefore = slabs.heldBytes;
   slabs.trim(0);
@@ -106,17 +98,16 @@ export async function defragment(
     }
   }
 
-  const job = new Job(queue.main, commands);
-  for (const { uses } of moved.keys()) uses.claim(job, true);
-  for (const slab of order) {
-    slab.vacated.claim(job, true);
-    if (!known.has(slab)) slab.isKept = false;
+  const jobs = moved.size > 0 ? [new Job(queue.main, commands)] : [];
+  for (const job of jobs) {
+    for (const { uses } of moved.keys()) uses.claim(job, true);
+    for (const { vacated } of order) vacated.claim(job, true);
+    queue.post(job);
   }
-  const done = queue.submit(job, {});
+  void allOver(jobs).then(() => backend.free(bounce));
+  for (const slab of order) if (!known.has(slab)) slab.isKept = false;
   slabs.trim(0);
   const movedBytes = [...moved.values()].reduce((total, { bytes }) => total + bytes, 0);
-  const result = { movedBuffers: moved.size, movedBytes, freedBytes: heldBefore - slabs.heldBytes };
-  await done.finally(() => backend.free(bounce));
   pool.publish('defragment', movedBytes);
-  return result;
+  return [{ movedBuffers: moved.size, movedBytes, freedBytes: heldBefore - slabs.heldBytes }, jobs];
 }

@@ -5,7 +5,7 @@ import { invalidArgument, LanewiseError, throwIfCancelled } from '../../core/err
 import { parseOptions, show, wholeNumber } from '../../core/options.js';
 import { formatCount } from '../../core/sizes.js';
 import { type Lease, PooledBuffer } from '../buffer.js';
-import { type CancelOptions, cancelOptions, unlessCancelled } from '../streams/cancellation.js';
+import { type CancelOptions, cancelOptions } from '../streams/cancellation.js';
 import { Job } from '../streams/job.js';
 import type { Line } from '../streams/line.js';
 import { type Defragmentation, defragment } from './defragment.js';
@@ -86,12 +86,16 @@ export class Memory implements DeviceMemory {
     return this.pool.reserve(bytes);
   }
 
-  async defragment(options?: CancelOptions): Promise<Defragmentation> {
-    const parsed = parseOptions(cancelOptions, options, 'defragment');
+  defragment(options?: CancelOptions): Promise<Defragmentation> {
     const { queue } = this.#owner;
-    queue.requireOpen();
-    throwIfCancelled(parsed.signal);
-    return unlessCancelled(defragment(this.#backend, queue, this.pool, this.#zeroOnFree), parsed);
+    return queue.call(async () => {
+      const parsed = parseOptions(cancelOptions, options, 'defragment');
+      queue.requireOpen();
+      throwIfCancelled(parsed.signal);
+      const [result, jobs] = defragment(this.#backend, queue, this.pool, this.#zeroOnFree);
+      await queue.finish(jobs, parsed);
+      return result;
+    });
   }
 
   /** Writing the memory makes systems that hand out pages lazily commit them. */
@@ -103,7 +107,9 @@ export class Memory implements DeviceMemory {
         ({ allocation }) =>
           ({ kind: 'zero', to: { allocation, offset: 0, bytes: allocation.bytes } }) as const,
       );
-    return queue.submit(new Job(queue.main, zeros), {});
+    const job = new Job(queue.main, zeros);
+    queue.post(job);
+    return queue.finish([job], {});
   }
 
   /** A buffer with unspecified contents, best suited to `line`. */

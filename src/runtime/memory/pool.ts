@@ -174,11 +174,11 @@ export class Pool {
     };
   }
 
-  /** Forgets all memory, once the backend has closed and released it. */
+  /** Forgets all memory, which the backend releases as it closes. */
   clear(): void {
     for (const claim of this.claims) this.consume(claim, claim.remaining);
     this.slabs.clear();
-    this.used = this.outside = 0;
+    this.used = this.outside = this.ceiling = 0;
     this.measuredAt = Infinity;
   }
 

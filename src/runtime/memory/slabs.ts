@@ -11,6 +11,24 @@ const DEDICATED_SHARE = 0.25;
 /** An idle dedicated allocation is reused for a buffer that fills this much of it. */
 const REUSE_SHARE = 0.8;
 const MAX_IDLE_BYTES = 512 * MIB;
+/** A stream passes over at most this much memory that others have yet to finish with. */
+const MAX_AVOIDED_BYTES = 256 * MIB;
+
+export function unlessRefused<T>(allocate: () => T): T | undefined {
+  try {
+    return allocate();
+  } catch {
+    return undefined;
+  }
+}
+
+function fits(slab: Slab, size: number, isLarge: boolean): boolean {
+  const { kind, allocation } = slab;
+  if (kind === 'small' && isLarge) return false;
+  if (kind === 'dedicated' && !(isLarge && slab.isIdle && size >= allocation.bytes * REUSE_SHARE))
+    return false;
+  return slab.free.gaps.some(({ start, end }) => end - start >= size);
+}
 
 export interface MemorySource {
   readonly maxAllocationBytes: number;
@@ -40,33 +58,20 @@ export class Slabs {
     return [...this.byAllocation.values()];
   }
 
-  slabOf({ allocation }: Region): Slab {
-    return this.byAllocation.get(allocation) as Slab;
-  }
-
-  /** Avoids memory for which `line` would have to wait for another stream, while the cap leaves room for more. */
+  /** Prefers memory for which `line` would not have to wait for another stream. */
   take(bytes: number, line?: Line): Block {
-    const size = pooledBytes(bytes);
-    const isLarge = size > this.slabBytes * DEDICATED_SHARE;
-    const growth = isLarge ? size : this.slabBytes;
-    const isPicky = this.heldBytes + growth <= this.capBytes;
-    let region = this.carve(bytes, isLarge, (slab) => !slab.vacated.wouldHoldUp(line));
-    region ??= this.carve(bytes, isLarge, (slab) => !isPicky || slab.kind === 'open');
-    try {
-      region ??= this.grow(growth, isLarge ? 'dedicated' : 'small').carve(bytes) as Region;
-    } catch (error) {
-      region = this.carve(bytes, isLarge, () => true);
-      if (!region) throw error;
-    }
-    const block = { region, uses: new Uses() };
-    this.slabOf(region).add(block);
+    const slab = this.slabFor(pooledBytes(bytes), line);
+    const block = { region: slab.carve(bytes) as Region, uses: new Uses() };
+    slab.add(block);
     return block;
   }
 
   release(block: Block): void {
-    const slab = this.slabOf(block.region);
+    const slab = this.byAllocation.get(block.region.allocation) as Slab;
     slab.remove(block);
-    if (slab.isIdle && this.heldBytes > MAX_IDLE_BYTES) this.trim(MAX_IDLE_BYTES);
+    // Until its jobs are over the driver could not take it back, but the next buffer can have it.
+    if (slab.isIdle && this.heldBytes > MAX_IDLE_BYTES)
+      slab.vacated.whenOver(() => this.trim(MAX_IDLE_BYTES));
   }
 
   /** Gets memory from the driver now, for buffers of any size. It stays until `isKept` is cleared. */
@@ -97,38 +102,47 @@ export class Slabs {
     }
   }
 
-  /** Forgets all memory, once the backend has closed and released it. */
+  /** Forgets all memory, which the backend releases as it closes. */
   clear(): void {
     this.byAllocation.clear();
     this.heldBytes = 0;
   }
 
-  private carve(bytes: number, isLarge: boolean, accepts: (slab: Slab) => boolean): Region | undefined {
+  private slabFor(size: number, line: Line | undefined): Slab {
+    const isLarge = size > this.slabBytes * DEDICATED_SHARE;
+    const busy: Slab[] = [];
     for (const slab of this.byAllocation.values()) {
-      const suits =
-        slab.kind === 'dedicated'
-          ? isLarge && slab.isIdle && pooledBytes(bytes) >= slab.allocation.bytes * REUSE_SHARE
-          : slab.kind === 'open' || !isLarge;
-      const region = suits && accepts(slab) ? slab.carve(bytes) : undefined;
-      if (region) return region;
+      if (!fits(slab, size, isLarge)) continue;
+      if (!slab.vacated.wouldHoldUp(line)) return slab;
+      busy.push(slab);
     }
-    return undefined;
+    const growth = isLarge ? size : this.slabBytes;
+    const avoided = busy.reduce((total, { allocation }) => total + allocation.bytes, 0);
+    const mayAvoid = this.heldBytes + growth <= this.capBytes && avoided < MAX_AVOIDED_BYTES;
+    const chosen = busy.find(({ kind }) => !mayAvoid || kind === 'open');
+    if (chosen) return chosen;
+    const kind = isLarge ? 'dedicated' : 'small';
+    if (busy.length === 0) return this.grow(growth, kind);
+    return unlessRefused(() => this.add(growth, kind)) ?? busy[0];
   }
 
+  /** Gives idle slabs back first, if the cap or the driver demands it. */
   private grow(bytes: number, kind: SlabKind): Slab {
     if (this.heldBytes + bytes > this.capBytes) this.trim(0);
-    let allocation: Allocation;
     try {
-      allocation = this.source.allocate(bytes);
+      return this.add(bytes, kind);
     } catch (error) {
       const held = this.heldBytes;
       this.trim(0);
       if (this.heldBytes === held) throw error;
-      allocation = this.source.allocate(bytes);
+      return this.add(bytes, kind);
     }
-    const slab = new Slab(allocation, kind);
-    this.byAllocation.set(allocation, slab);
-    this.heldBytes += allocation.bytes;
+  }
+
+  private add(bytes: number, kind: SlabKind): Slab {
+    const slab = new Slab(this.source.allocate(bytes), kind);
+    this.byAllocation.set(slab.allocation, slab);
+    this.heldBytes += slab.allocation.bytes;
     return slab;
   }
 

@@ -8,6 +8,7 @@ import { formatBytes } from '../../core/sizes.js';
 import { type DeviceBuffer, type Lease, PooledBuffer } from '../buffer.js';
 import { type CancelOptions, cancelOptions, unlessCancelled } from '../streams/cancellation.js';
 import { allOver } from '../streams/job.js';
+import type { Queue } from '../streams/queue.js';
 import { Uses } from '../streams/uses.js';
 import { openWindow } from './host-blocks.js';
 import { MAX_VIEW_BYTES } from './pinned.js';
@@ -21,7 +22,7 @@ export interface UnifiedBuffer<D extends DType = DType> extends DeviceBuffer<D> 
   readonly kind: UnifiedKind;
   /** Leave it alone while a job that names the buffer is unsettled. */
   readonly array: HostArrays[D];
-  /** The advice in force, with the side that each names. */
+  /** The advice that is set, with the side that each names. */
   readonly advice: Readonly<Partial<Record<Advice, Side>>>;
   /** Moves the pages, after earlier work on the buffer. False where pages do not migrate. */
   prefetch(to?: Side, options?: CancelOptions): Promise<boolean>;
@@ -120,6 +121,7 @@ export class UnifiedMemory {
 class Unified<D extends DType> extends PooledBuffer<D> implements UnifiedBuffer<D> {
   readonly kind: UnifiedKind;
   readonly #memory: UnifiedMemory;
+  readonly #queue: Queue;
   readonly #advice: Partial<Record<Advice, Side>> = {};
   #array: HostArrays[D] | undefined;
 
@@ -127,6 +129,7 @@ class Unified<D extends DType> extends PooledBuffer<D> implements UnifiedBuffer<
     super(dtype, lease, 0, array.length);
     this.kind = memory.counts.kind;
     this.#memory = memory;
+    this.#queue = lease.owner.queue;
     this.#array = array;
   }
 
@@ -139,20 +142,24 @@ class Unified<D extends DType> extends PooledBuffer<D> implements UnifiedBuffer<
     return { ...this.#advice };
   }
 
-  async prefetch(to: Side = 'device', options?: CancelOptions): Promise<boolean> {
-    parseOptions(prefetchArguments, { to }, 'prefetch');
-    const parsed = parseOptions(cancelOptions, options, 'prefetch');
+  prefetch(to: Side = 'device', options?: CancelOptions): Promise<boolean> {
     const { backend, counts } = this.#memory;
-    const move = async (): Promise<boolean> => {
-      await allOver(this.leaseOn(undefined).block.uses.unfinished);
-      const { region } = this.leaseOn(undefined).block;
-      if (!backend.unified?.prefetch || parsed.signal?.aborted) return false;
-      if (region.bytes > 0) await backend.unified.prefetch(region, to);
-      counts.prefetches++;
-      counts.prefetchedBytes += region.bytes;
-      return true;
-    };
-    return unlessCancelled(move(), parsed);
+    return this.#queue.call(async () => {
+      parseOptions(prefetchArguments, { to }, 'prefetch');
+      const parsed = parseOptions(cancelOptions, options, 'prefetch');
+      const { region, uses } = this.leaseOn(undefined).block;
+      const prefetch = async (): Promise<boolean> => {
+        await allOver(uses.unfinished);
+        this.leaseOn(undefined);
+        if (!backend.unified?.prefetch || parsed.signal?.aborted) return false;
+        if (region.bytes === 0) return true;
+        await backend.unified.prefetch(region, to);
+        counts.prefetches++;
+        counts.prefetchedBytes += region.bytes;
+        return true;
+      };
+      return unlessCancelled(prefetch(), parsed);
+    });
   }
 
   advise(advice: Advice, side: Side = 'device'): boolean {

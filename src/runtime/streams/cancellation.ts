@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { cancelled, LanewiseError, throwIfCancelled } from '../../core/errors.js';
+import { cancelled, LanewiseError } from '../../core/errors.js';
 import { longOperationFields } from '../../core/options.js';
 
 /** Node's timers hold no more. */
@@ -27,44 +27,46 @@ export const canBeCancelled = ({ signal, timeoutMs }: CancelOptions): boolean =>
 /** One listener for each signal, since Node warns of more than ten and thousands of jobs may share one. */
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
-function watchersOf(signal: AbortSignal): Set<() => void> {
-  const known = watchers.get(signal);
-  if (known) return known;
-  const fresh = new Set<() => void>();
-  watchers.set(signal, fresh);
-  const callAll = (): void => {
-    for (const watcher of [...fresh]) watcher();
-  };
-  signal.addEventListener('abort', callAll, { once: true });
-  return fresh;
+function callWatchers(this: AbortSignal): void {
+  for (const watcher of watchers.get(this) ?? []) watcher();
 }
 
-/** Calls back when the signal aborts or the time is up. Gives the function that stops watching. */
+function watchSignal(signal: AbortSignal, onAbort: () => void): () => void {
+  const shared = watchers.get(signal) ?? new Set();
+  watchers.set(signal, shared);
+  if (shared.add(onAbort).size === 1) signal.addEventListener('abort', callWatchers);
+  return () => {
+    if (shared.delete(onAbort) && shared.size === 0) signal.removeEventListener('abort', callWatchers);
+  };
+}
+
+/** Calls back once, when the signal aborts or the time is up. Gives the function that stops watching. */
 export function watch(
   { signal, timeoutMs }: CancelOptions,
   onCancel: (error: LanewiseError) => void,
 ): () => void {
-  const onAbort = (): void => onCancel(cancelled(signal as AbortSignal));
+  const cancel = (error: LanewiseError): void => {
+    stop();
+    onCancel(error);
+  };
   const onTimeout = (): void =>
-    onCancel(new LanewiseError('TIMEOUT', `The operation did not finish within ${timeoutMs} ms.`));
-  const shared = signal && watchersOf(signal).add(onAbort);
+    cancel(new LanewiseError('TIMEOUT', `The operation did not finish within ${timeoutMs} ms.`));
+  const leaveSignal = signal && watchSignal(signal, () => cancel(cancelled(signal)));
   const timer = timeoutMs === undefined ? undefined : setTimeout(onTimeout, timeoutMs);
-  return () => {
-    shared?.delete(onAbort);
+  const stop = (): void => {
+    leaveSignal?.();
     clearTimeout(timer);
   };
+  return stop;
 }
 
 /** Stops waiting for `work` when cancelled. The work itself goes on. */
 export function unlessCancelled<T>(work: Promise<T>, options: CancelOptions): Promise<T> {
   if (!canBeCancelled(options)) return work;
   return new Promise((resolve, reject) => {
-    const stop = watch(options, (error) => {
-      stop();
-      reject(error);
-    });
-    work.then(resolve, reject).finally(stop);
-    throwIfCancelled(options.signal);
+    const { signal } = options;
+    if (signal?.aborted) reject(cancelled(signal));
+    work.finally(signal?.aborted ? undefined : watch(options, reject)).then(resolve, reject);
   });
 }
 

@@ -17,8 +17,8 @@ export class Job {
   flag: StopFlag | undefined;
   /** The caller may be told of a cancellation while the device is still at work on `commands`. */
   abandonable = false;
-  /** What can cancel it: its signal or, with a time-out, the job itself. */
-  canceller: object | undefined;
+  /** It can be cancelled, but the driver could not drop it. So it is sent only when it is next to run. */
+  waitsItsTurn = false;
   /** Jobs of other lines that come first. */
   after: Job[] | undefined;
   next: Job | undefined;
@@ -61,7 +61,7 @@ export class Job {
   retire(): void {
     this.state = 'over';
     this.commands = NO_WORK;
-    this.next = this.after = this.submission = this.canceller = this.error = undefined;
+    this.next = this.after = this.submission = this.error = undefined;
     if (this.listeners) for (const listener of this.listeners.splice(0)) listener();
   }
 }

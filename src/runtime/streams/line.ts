@@ -19,14 +19,12 @@ export class Line {
   /** Undefined for the main line, and where all lines share the driver's one queue. */
   readonly native: NativeStream | undefined;
   jobCount = 0;
-  /** Waiting jobs that have not been cancelled. */
+  /** Waiting jobs that have a caller. Others cannot be refused, so they must not take a promised place. */
   queued = 0;
   inFlight = 0;
   oldest: Job | undefined;
   firstWaiting: Job | undefined;
   newest: Job | undefined;
-  /** What can cancel every job in flight, if they have one thing in common. */
-  commonCanceller: object | undefined;
   isClosed = false;
   private readonly awaitingRoom = new Set<() => void>();
   /** A woken caller fills its place only some microtasks later, so places are promised until the next turn. */
@@ -59,7 +57,14 @@ export class Line {
     this.newest = job;
     this.oldest ??= job;
     this.firstWaiting ??= job;
-    this.queued++;
+    if (job.caller) this.queued++;
+  }
+
+  /** For a job that is being sent or dropped. */
+  stopWaiting(job: Job): void {
+    if (!job.caller) return;
+    this.queued--;
+    this.offerRoom();
   }
 
   /** Takes the jobs that have ended off the front, calling `onOver` just before each is retired. */

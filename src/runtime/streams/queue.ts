@@ -1,7 +1,7 @@
 import { type Backend, hasLostItsArray } from '../../core/backend.js';
 import { invalidArgument, LanewiseError } from '../../core/errors.js';
 import type { Activity } from '../activity.js';
-import { type CancelOptions, canBeCancelled, watch } from './cancellation.js';
+import { type CancelOptions, canBeCancelled, rejecting, unlessCancelled, watch } from './cancellation.js';
 import { allOver, type Caller, Job, NO_WORK } from './job.js';
 import { Line, type StreamLimits } from './line.js';
 
@@ -63,10 +63,7 @@ export class Queue {
       reject = onReject;
     });
     job.caller = { promise, resolve, reject, stopWatching: undefined };
-    if (canBeCancelled(options)) {
-      job.canceller = options.timeoutMs === undefined ? options.signal : job;
-      job.caller.stopWatching = watch(options, (error) => this.cancel(job, error));
-    }
+    if (canBeCancelled(options)) job.caller.stopWatching = watch(options, (error) => this.cancel(job, error));
     this.activity.jobs.submitted++;
     this.post(job);
     return promise;
@@ -80,10 +77,20 @@ export class Queue {
   }
 
   /** Waits for jobs, and reports any failure that nobody has heard of. */
-  async finish(jobs: readonly Job[]): Promise<void> {
-    await allOver(jobs);
+  async finish(jobs: readonly Job[], options: CancelOptions): Promise<void> {
+    await unlessCancelled(allOver(jobs), options);
     const failure = this.closed ? closedError() : this.takeUnreported();
     if (failure) throw failure;
+  }
+
+  /** For a call that does more than hand on a job's promise: closing makes no unhandled rejection of it either. */
+  call<T>(start: () => Promise<T>): Promise<T> {
+    const wasOpen = !this.closed;
+    const told: Promise<T> = rejecting(start).catch((error: unknown) => {
+      if (wasOpen && this.closed) told.catch(ignore);
+      throw error;
+    });
+    return told;
   }
 
   /** Refuses new work, and cancels all that callers await. */
@@ -114,9 +121,9 @@ export class Queue {
   private stop(job: Job, error: LanewiseError): void {
     if (job.state === 'queued') {
       job.commands = NO_WORK;
-      job.awaitingFlag = job.canceller = undefined;
-      job.line.queued--;
-      job.line.offerRoom();
+      job.awaitingFlag = undefined;
+      job.waitsItsTurn = false;
+      job.line.stopWaiting(job);
     } else if (job.abandonable) job.flag?.raise();
     else return;
     job.downloads = undefined;
@@ -137,24 +144,15 @@ export class Queue {
   }
 
   private canSend(job: Job): boolean {
-    const { line, canceller } = job;
+    const { line, after } = job;
     if (job.state !== 'queued' || line.inFlight >= line.limits.maxInFlight) return false;
-    if (job.after?.some(({ state }) => state === 'queued' || state === 'computing')) return false;
-    // Without a flag, only the host can drop a job. So it waits here, unless all before it would go with it.
-    if (!canceller || job.awaitingFlag) return true;
-    return (
-      (line.inFlight === 0 || line.commonCanceller === canceller) &&
-      (job.after?.every(({ isOver }) => isOver) ?? true)
-    );
+    if (job.waitsItsTurn) return line.inFlight === 0 && !after?.some(({ isOver }) => !isOver);
+    return !after?.some(({ state }) => state === 'queued' || state === 'computing');
   }
 
   private send(job: Job): void {
-    const { line } = job;
-    const isCommon = line.inFlight === 0 || line.commonCanceller === job.canceller;
-    line.commonCanceller = isCommon ? job.canceller : undefined;
-    line.inFlight++;
-    if (job.error === undefined) line.queued--;
-    line.offerRoom();
+    job.line.inFlight++;
+    job.line.stopWaiting(job);
     if (job.awaitingFlag) this.attachFlag(job);
     if (!job.downloads) {
       this.sendLast(job);
@@ -162,6 +160,7 @@ export class Queue {
     }
     job.state = 'computing';
     const download = (): void => {
+      job.error ??= lostArrayError(job);
       job.commands = (job.error === undefined && job.downloads) || NO_WORK;
       job.downloads = undefined;
       job.abandonable = false;
@@ -214,7 +213,7 @@ export class Queue {
     job.flag?.dispose();
     job.flag = undefined;
     job.abandonable = false;
-    job.error ??= error ?? (job.commands.some(hasLostItsArray) ? detachedError() : undefined);
+    job.error ??= error ?? lostArrayError(job);
     job.line.retireEnded(this.onOver);
     this.pump();
   }
@@ -252,7 +251,9 @@ const closedError = (): LanewiseError =>
     'The device was closed before this work finished. Await it, or device.synchronize(), first.',
   );
 
-const detachedError = (): LanewiseError =>
-  invalidArgument(
+function lostArrayError({ commands }: Job): LanewiseError | undefined {
+  if (!commands.some(hasLostItsArray)) return undefined;
+  return invalidArgument(
     'A typed array was detached while the device was using it. Await the work before transferring it.',
   );
+}

@@ -58,10 +58,12 @@ export const streamField = z.optional(
 export const jobFields = { stream: streamField, ...cancelFields };
 export const jobOptions = z.strictObject(jobFields);
 
-export async function synchronize(queue: Queue, jobs: readonly Job[], options: unknown): Promise<void> {
-  const parsed = parseOptions(cancelOptions, options, 'synchronize');
-  queue.requireOpen();
-  await unlessCancelled(queue.finish(jobs), parsed);
+export function synchronize(queue: Queue, jobs: readonly Job[], options: unknown): Promise<void> {
+  return queue.call(() => {
+    const parsed = parseOptions(cancelOptions, options, 'synchronize');
+    queue.requireOpen();
+    return queue.finish(jobs, parsed);
+  });
 }
 
 class RecordedEvent implements StreamEvent {
@@ -125,15 +127,17 @@ class NamedStream implements Stream {
     return this.#line.inFlight;
   }
 
-  async ready(options?: CancelOptions): Promise<void> {
-    const parsed = parseOptions(cancelOptions, options, 'ready');
-    const line = NamedStream.lineOf(this, this.#queue);
-    let leave = (): void => {};
-    const room = new Promise<void>((resolve) => {
-      leave = line.awaitRoom(resolve);
+  ready(options?: CancelOptions): Promise<void> {
+    return this.#queue.call(async () => {
+      const parsed = parseOptions(cancelOptions, options, 'ready');
+      const line = NamedStream.lineOf(this, this.#queue);
+      let leave = (): void => {};
+      const room = new Promise<void>((resolve) => {
+        leave = line.awaitRoom(resolve);
+      });
+      await unlessCancelled(room, parsed).finally(leave);
+      NamedStream.lineOf(this, this.#queue);
     });
-    await unlessCancelled(room, parsed).finally(leave);
-    NamedStream.lineOf(this, this.#queue);
   }
 
   record(): StreamEvent {

@@ -12,7 +12,7 @@ import { OLDEST_ARCHITECTURE, ptxTargetFor } from '../compiler/emit/ptx/architec
 import { print } from '../compiler/ir/print.js';
 import type { Target } from '../core/capabilities.js';
 import { invalidArgument, LanewiseError } from '../core/errors.js';
-import { isKernel, type Kernel } from '../lang/kernel.js';
+import { isKernel, type Kernel, kernelDefinition } from '../lang/kernel.js';
 import { builtinKernels } from '../search/builtin-kernels.js';
 import { printLine } from './output.js';
 
@@ -83,7 +83,9 @@ async function moduleJobs(path: string, target: Target): Promise<Job[]> {
     throw new LanewiseError('INVALID_ARGUMENT', `Cannot load ${path}: ${message}${fix}`, { cause });
   });
   const jobs = Object.entries(exported).flatMap(([name, kernel]) =>
-    isKernel(kernel) ? [{ name: name === 'default' ? kernel.name : name, kernel, target }] : [],
+    isKernel(kernel) && kernelDefinition(kernel)
+      ? [{ name: name === 'default' ? kernel.name : name, kernel, target }]
+      : [],
   );
   if (jobs.length > 0) return jobs;
   throw invalidArgument(
@@ -115,6 +117,7 @@ async function compile(modulePath: string | undefined, flags: CompileFlags): Pro
   const files = jobs.map(({ name, kernel, target }) => ({
     path: join(flags.out, `${freeFileName(name, taken)}.${extension}`),
     content: produce(kernel, target),
+    kernel,
   }));
   try {
     await mkdir(flags.out, { recursive: true });
@@ -124,7 +127,7 @@ async function compile(modulePath: string | undefined, flags: CompileFlags): Pro
       cause,
     });
   }
-  await printLine(files.map(({ path }) => path).join('\n'));
+  await printLine(files.map(({ path, kernel }) => [path, kernel.id, kernel.sha256].join('\t')).join('\n'));
 }
 
 export function addCompileCommand(program: Command): void {

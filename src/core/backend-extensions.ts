@@ -115,4 +115,6 @@ export interface ForeignEntry {
     | { readonly buffer: number }
     | { readonly offset: number; readonly bytes: number }
   )[];
+  /** What a SPIR-V module declares that it needs of a device. */
+  readonly needs?: { readonly capabilities: readonly number[]; readonly extensions: readonly string[] };
 }

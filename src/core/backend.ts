@@ -61,11 +61,15 @@ export interface CompiledKernel {
   readonly paramBytes: number;
   /** Set for a user's own SPIR-V, PTX or HIP code object. */
   readonly foreign?: ForeignEntry;
+  /** The driver is to compile it, whatever the backend has cached. */
+  readonly bypassCache?: boolean;
 }
 
-/** A kernel that a backend has taken in. Only that backend looks further inside. */
+/** A kernel that a backend has taken in, and releases once it is collected. Only that backend looks further inside. */
 export interface LoadedKernel {
   readonly compiled: CompiledKernel;
+  /** Waits for the driver to compile it, and rejects with the error that a launch would meet. */
+  ready?(): Promise<void>;
 }
 
 export interface LaunchCommand {

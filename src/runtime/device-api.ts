@@ -8,6 +8,7 @@ import type { DeviceBuffer } from './buffer.js';
 import type { FallbackMetrics } from './cpu-fallback.js';
 import type { Graph } from './graphs/graph.js';
 import type { GraphCacheStats } from './graphs/graph-cache.js';
+import type { KernelCounts } from './kernel-cache.js';
 import type { LaunchArgs } from './launch/checks.js';
 import type { LaunchOptions } from './launch/launch.js';
 import type { Recorder } from './launch/recorder.js';
@@ -16,6 +17,7 @@ import type { LeakReport } from './memory/leaks.js';
 import type { PinnedArray } from './memory/pinned.js';
 import type { UnifiedBuffer } from './memory/unified.js';
 import type { Profiler } from './profiler.js';
+import type { PrepareOptions } from './registry/prepare.js';
 import type { CancelOptions } from './streams/cancellation.js';
 import type { JobOptions, Stream, StreamOptions } from './streams/stream.js';
 
@@ -68,6 +70,7 @@ export interface DeviceMetrics {
   readonly jobs: Readonly<JobCounts>;
   readonly launches: number;
   readonly transfers: Readonly<TransferCounts>;
+  readonly kernels: KernelCounts;
   readonly graphCache: GraphCacheStats;
   readonly cpuFallback: FallbackMetrics;
 }
@@ -81,6 +84,8 @@ export interface Device extends Resources, AsyncDisposable {
   readonly idle: boolean;
   /** Runs a kernel. Host arrays are uploaded and, unless inputs, written back: leave them alone until it settles. */
   launch<A extends ArgSpecs>(kernel: Kernel<A>, args: LaunchArgs<A>, options?: LaunchOptions): Promise<void>;
+  /** Compiles ahead of the first launch. It waits for the driver's compiler too, and rejects with its error. */
+  prepare(kernels: Kernel | readonly Kernel[], options?: PrepareOptions): Promise<void>;
   /** Runs several launches as one job. */
   batch(describe: (batch: Recorder) => void, options?: JobOptions): Promise<void>;
   /** The stream of that name, made if it is new. Without a name, the main stream. */

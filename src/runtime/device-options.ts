@@ -2,12 +2,13 @@ import * as z from 'zod/mini';
 import { flagField, wholeNumber } from '../core/options.js';
 import { BUDGET_WINDOW_MS } from './cpu-fallback.js';
 import type { MemoryOptions } from './memory/device-memory.js';
+import { type RegistryOptions, registryFields } from './registry/options.js';
 import { limitFields, type StreamOptions } from './streams/stream.js';
 
 const MAX_CACHED_GRAPHS = 1024;
 
 /** How an open device behaves. `maxQueued` and `maxInFlight` are its main stream's. */
-export interface RuntimeOptions extends MemoryOptions, StreamOptions {
+export interface RuntimeOptions extends MemoryOptions, StreamOptions, RegistryOptions {
   /** Gets all of `poolBytes` from the driver as the device opens. */
   preallocate?: boolean;
   /** How many graphs of the library's recurring work to keep: 32 by default, and none for false. */
@@ -27,6 +28,7 @@ export const runtimeFields = {
   zeroOnFree: flagField,
   trackLeaks: flagField,
   ...limitFields,
+  ...registryFields,
   graphCache: z.optional(z.union([z.boolean(), wholeNumber(0, MAX_CACHED_GRAPHS)], { error: cacheError })),
   profile: flagField,
   cpuFallbackBudgetMs: z.optional(wholeNumber(0, BUDGET_WINDOW_MS)),

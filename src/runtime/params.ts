@@ -8,6 +8,11 @@ import { KIB } from '../core/sizes.js';
 
 const CHUNK_BYTES = 8 * KIB;
 
+export interface LaunchSignature extends Signature {
+  /** The block holds the scalars alone, as foreign code expects: no grid, and no lengths. */
+  readonly scalarsOnly?: boolean;
+}
+
 function integerRange(dtype: DType): [bigint, bigint] {
   const count = 2n ** BigInt(8 * bytesOf(dtype));
   return dtype[0] === 'u' ? [0n, count - 1n] : [-count / 2n, count / 2n - 1n];
@@ -52,7 +57,7 @@ let chunkEnd = 0;
 
 /** A launch's block of scalars. `base` is the first group, where the grid is split. */
 export function encodeParams(
-  { scalars, buffers, paramBytes }: Signature,
+  { scalars, buffers, paramBytes, scalarsOnly }: LaunchSignature,
   args: Readonly<Record<string, unknown>>,
   grid: Triple,
   base: Triple,
@@ -63,13 +68,15 @@ export function encodeParams(
   }
   const start = chunkEnd;
   chunkEnd += paramBytes;
+  for (const { name, type, offset } of scalars)
+    writeScalar(chunk, start + offset, type, args[name] as number);
+  const block = new Uint8Array(chunk.buffer, start, paramBytes);
+  if (scalarsOnly) return block;
   for (let axis = 0; axis < 3; axis++) {
     chunk.setInt32(start + PARAMS.groupCount + 4 * axis, grid[axis], true);
     chunk.setInt32(start + PARAMS.groupBase + 4 * axis, base[axis], true);
   }
-  for (const { name, type, offset } of scalars)
-    writeScalar(chunk, start + offset, type, args[name] as number);
   for (const { name, memory } of buffers)
     chunk.setInt32(start + memory.lengthParam, (args[name] as ArrayLike<unknown>).length, true);
-  return new Uint8Array(chunk.buffer, start, paramBytes);
+  return block;
 }

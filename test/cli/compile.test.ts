@@ -28,7 +28,11 @@ async function compiled(source: string, target: string, ...flags: string[]): Pro
   );
   const names = readdirSync(out).sort();
   assert.deepEqual(
-    stdout.trim().split('\n').sort(),
+    stdout
+      .trim()
+      .split('\n')
+      .map((line) => line.replace(/\t.+\t[\da-f]{64}$/, ''))
+      .sort(),
     names.map((name) => join(out, name)),
   );
   return new Map(names.map((name) => [name, readFileSync(join(out, name))]));

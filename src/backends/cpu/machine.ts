@@ -56,7 +56,8 @@ export class Machine {
       return kernel;
     } catch (cause) {
       const message = `V8 refused the code of kernel ${compiled.name}: ${cause}.`;
-      return { compiled, id, module: new LanewiseError('COMPILE_ERROR', message, { cause }) };
+      const error = new LanewiseError('COMPILE_ERROR', message, { cause });
+      return { compiled, id, module: error, ready: () => Promise.reject(error) };
     }
   }
 

@@ -15,22 +15,31 @@ import type { Handle } from './c-types.js';
 import { CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES } from './constants.js';
 import type { Context } from './context.js';
 import { checkForeignEntry } from './foreign.js';
+import type { DriverThread } from './functions.js';
 import { holding, sharedCopy } from './host-arrays.js';
 
-export interface GpuProgram {
+interface Module {
   /** The CUfunction. */
   readonly entry: Handle;
+  unload(thread: DriverThread): Promise<unknown>;
+}
+
+export interface GpuProgram extends Module {
   readonly layout: ArgumentLayout;
 }
 
 const threadsOf = ({ threads, foreign }: CompiledKernel): number =>
   foreign?.threads.reduce((product, size) => product * size) ?? threads;
 
-/** Turns kernels into modules, from the cache on disk or by compiling them. The context owns the modules. */
+/** Turns kernels into modules, from the cache on disk or by compiling them, and owns the modules. */
 export class Modules {
-  readonly kernels = new Kernels((compiled) => this.prepare(compiled));
+  readonly kernels = new Kernels<GpuProgram>(
+    (compiled) => this.prepare(compiled),
+    (program) => this.unloadSoon(program),
+  );
   private readonly context: Context;
   private saved: Promise<void> = Promise.resolve();
+  private unloaded: Promise<unknown> = Promise.resolve();
 
   constructor(context: Context) {
     this.context = context;
@@ -38,8 +47,13 @@ export class Modules {
 
   /** Waits for the compilers, and for what they made to reach the disk. */
   async finish(): Promise<void> {
-    await this.kernels.takeAll();
-    await this.saved;
+    for (const { unload } of await this.kernels.takeAll()) this.context.onRelease(unload);
+    await Promise.all([this.saved, this.unloaded]);
+  }
+
+  /** A driver refuses only when it has lost the module with its device. */
+  private unloadSoon({ unload }: Module): void {
+    this.unloaded = this.unloaded.then(() => this.context.stalling(unload)).catch(() => undefined);
   }
 
   /** A launch that the driver refused would end all work on the device, so such a kernel never gets that far. */
@@ -63,10 +77,10 @@ export class Modules {
       if (signatures.size === 0 && !context.isBinary(compiled)) await context.compile(compiled);
       checkForeignEntry(compiled, foreign, signatures);
     }
-    const entry = await (context.isBinary(compiled)
+    const module = await (context.isBinary(compiled)
       ? this.load(compiled, compiled.code)
       : this.build(compiled));
-    return { entry, layout };
+    return { ...module, layout };
   }
 
   private checkLimits(compiled: CompiledKernel, maxThreads: number, ownSharedBytes: number): void {
@@ -78,16 +92,16 @@ export class Modules {
     throw new LanewiseError('UNSUPPORTED', message);
   }
 
-  private async build(compiled: CompiledKernel): Promise<Handle> {
+  private async build(compiled: CompiledKernel): Promise<Module> {
     const file = this.cacheFile(compiled);
-    const cached = await readCacheFile(file);
+    const cached = compiled.bypassCache ? undefined : await readCacheFile(file);
     // If the driver refuses an intact entry, compiling afresh either replaces it or says what is wrong.
     const known = cached && (await this.load(compiled, cached).catch(() => undefined));
     if (known) return known;
     const binary = await this.context.compile(compiled);
-    const entry = await this.load(compiled, binary);
+    const module = await this.load(compiled, binary);
     this.saved = this.saved.then(() => writeCacheFile(file, binary));
-    return entry;
+    return module;
   }
 
   private cacheFile({ code }: CompiledKernel): string {
@@ -96,32 +110,42 @@ export class Modules {
     return `${backend}/${createHash('sha256').update(`${maker}\0`).update(code).digest('hex')}.bin`;
   }
 
-  private load(compiled: CompiledKernel, binary: Uint8Array): Promise<Handle> {
+  private load(compiled: CompiledKernel, binary: Uint8Array): Promise<Module> {
     const { context } = this;
     const action = `load kernel ${compiled.name}`;
     const image = sharedCopy(binary);
     return context.stalling(async (thread) => {
-      const module = await context.own(
-        action,
-        'COMPILE_ERROR',
-        (slot) => thread.cuModuleLoadData(slot, context.api.addressOf(image)),
-        // HIP goes on reading the image after the call, so it lives as long as the module.
-        (later, loaded) => holding([image], () => later.cuModuleUnload(loaded)),
+      const module = await context.results.created(action, 'COMPILE_ERROR', (slot) =>
+        thread.cuModuleLoadData(slot, context.api.addressOf(image)),
       );
-      const entry = await context.results.created(action, 'COMPILE_ERROR', (slot) =>
-        thread.cuModuleGetFunction(slot, module, compiled.foreign?.entry ?? ENTRY_NAME),
-      );
-      const attribute = async (which: number): Promise<number> => {
-        const value = new Int32Array(new SharedArrayBuffer(4));
-        context.results.check(await thread.cuFuncGetAttribute(value, which, entry), action, 'COMPILE_ERROR');
-        return value[0];
-      };
-      // A function's registers and launch bounds can allow it fewer threads than the device does.
-      const maxThreads = await attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-      const ownSharedBytes = await attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
-      this.checkLimits(compiled, maxThreads, ownSharedBytes);
-      context.allowSharedMemory?.(entry, compiled, ownSharedBytes);
-      return entry;
+      // HIP goes on reading the image after the call, so it lives as long as the module.
+      const unload = (later: DriverThread): Promise<unknown> =>
+        holding([image], () => later.cuModuleUnload(module));
+      try {
+        return { entry: await this.entryOf(thread, module, compiled), unload };
+      } catch (error) {
+        await unload(thread);
+        throw error;
+      }
     });
+  }
+
+  private async entryOf(thread: DriverThread, module: Handle, compiled: CompiledKernel): Promise<Handle> {
+    const { context } = this;
+    const action = `load kernel ${compiled.name}`;
+    const entry = await context.results.created(action, 'COMPILE_ERROR', (slot) =>
+      thread.cuModuleGetFunction(slot, module, compiled.foreign?.entry ?? ENTRY_NAME),
+    );
+    const attribute = async (which: number): Promise<number> => {
+      const value = new Int32Array(new SharedArrayBuffer(4));
+      context.results.check(await thread.cuFuncGetAttribute(value, which, entry), action, 'COMPILE_ERROR');
+      return value[0];
+    };
+    // A function's registers and launch bounds can allow it fewer threads than the device does.
+    const maxThreads = await attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    const ownSharedBytes = await attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+    this.checkLimits(compiled, maxThreads, ownSharedBytes);
+    context.allowSharedMemory?.(entry, compiled, ownSharedBytes);
+    return entry;
   }
 }

@@ -99,7 +99,7 @@ export abstract class NativeBackend<Memory extends Allocation> implements Backen
 
   load(compiled: CompiledKernel): LoadedKernel {
     this.requireOpen();
-    return this.kernels.load(compiled);
+    return this.kernels.load(compiled, (callback) => this.afterSubmitted(callback));
   }
 
   submit(commands: readonly Work[], options?: SubmitOptions): Promise<void> {

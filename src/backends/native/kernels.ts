@@ -16,22 +16,35 @@ export interface Preparing<Program = unknown> {
 /** A kernel that a driver compiles into the `Program` that launches name. */
 export type NativeKernel<Program = unknown> = LoadedKernel & Preparing<Program>;
 
-/** A device's kernels. It compiles a few at a time. */
+/** Calls back once the work that the device has been given is over. */
+type AfterSubmitted = (callback: () => void) => void;
+
+/**
+ * A device's kernels. It compiles a few at a time. Every job and graph that names a kernel keeps it alive, so the
+ * program of one that has been collected can be destroyed.
+ */
 export class Kernels<Program> {
   private readonly compile: (compiled: CompiledKernel) => Promise<Program>;
-  private readonly loaded = new Set<NativeKernel<Program>>();
+  private readonly destroy: ((program: Program) => void) | undefined;
+  private readonly loaded = new WeakSet<LoadedKernel>();
+  private readonly programs = new Set<Program>();
+  private readonly unloader = new FinalizationRegistry<[Program, AfterSubmitted]>(([program, after]) =>
+    after(() => this.programs.delete(program) && this.destroy?.(program)),
+  );
   private readonly compilers = new Array<Promise<void>>(COMPILER_THREADS).fill(Promise.resolve());
+  private loads = 0;
 
-  constructor(compile: (compiled: CompiledKernel) => Promise<Program>) {
+  constructor(compile: (compiled: CompiledKernel) => Promise<Program>, destroy?: (program: Program) => void) {
     this.compile = compile;
+    this.destroy = destroy;
   }
 
   owns(kernel: LoadedKernel): boolean {
-    return this.loaded.has(kernel as NativeKernel<Program>);
+    return this.loaded.has(kernel);
   }
 
-  load(compiled: CompiledKernel): LoadedKernel {
-    const turn = this.loaded.size % COMPILER_THREADS;
+  load(compiled: CompiledKernel, after: AfterSubmitted = (callback) => callback()): LoadedKernel {
+    const turn = this.loads++ % COMPILER_THREADS;
     const kernel: NativeKernel<Program> = {
       compiled,
       program: undefined,
@@ -39,10 +52,16 @@ export class Kernels<Program> {
       settled: this.compilers[turn].then(async () => {
         try {
           kernel.program = await this.compile(compiled);
+          this.programs.add(kernel.program);
+          this.unloader.register(kernel, [kernel.program, after]);
         } catch (error) {
           kernel.failure = error;
         }
       }),
+      async ready(): Promise<void> {
+        await kernel.settled;
+        if (kernel.program === undefined) throw kernel.failure;
+      },
     };
     this.compilers[turn] = kernel.settled;
     this.loaded.add(kernel);
@@ -52,8 +71,8 @@ export class Kernels<Program> {
   /** Waits for the compilers, and hands over every program to be destroyed. */
   async takeAll(): Promise<Program[]> {
     await Promise.all(this.compilers);
-    const programs = [...this.loaded].flatMap(({ program }) => program ?? []);
-    this.loaded.clear();
+    const programs = [...this.programs];
+    this.programs.clear();
     return programs;
   }
 }

@@ -13,13 +13,14 @@ import {
   VK_SHADER_STAGE_COMPUTE_BIT,
 } from './api/constants.js';
 import { callSlow } from './api/ffi.js';
-import type { Handle } from './api/functions.js';
+import { type Handle, NULL_HANDLE } from './api/functions.js';
 import { check, created, newSlot } from './api/results.js';
 import { chain } from './api/struct.js';
 import * as structs from './api/structs.js';
 import { floatControls, subgroupPlan } from './describe.js';
 import type { Device } from './device.js';
 import { checkForeignKernel } from './foreign.js';
+import { checkForeignNeeds } from './foreign-needs.js';
 import { Layout } from './layout.js';
 import type { PipelineCache } from './pipeline-cache.js';
 
@@ -36,7 +37,10 @@ export interface Pipeline {
 
 /** Compiles kernels in the background, and owns the pipelines. */
 export class Pipelines {
-  readonly kernels = new Kernels((compiled) => this.compile(compiled));
+  readonly kernels = new Kernels<Pipeline>(
+    (compiled) => this.compile(compiled),
+    (pipeline) => this.destroyPipeline(pipeline),
+  );
   private readonly device: Device;
   private readonly cache: PipelineCache;
   /** By the numbers of buffers and of pushed bytes. All of our own kernels share one. */
@@ -50,9 +54,12 @@ export class Pipelines {
   }
 
   async destroy(): Promise<void> {
-    const { vk, handle } = this.device;
-    for (const pipeline of await this.kernels.takeAll()) vk.vkDestroyPipeline(handle, pipeline.handle, null);
+    for (const pipeline of await this.kernels.takeAll()) this.destroyPipeline(pipeline);
     for (const layout of this.layouts.values()) layout.destroy();
+  }
+
+  private destroyPipeline({ handle }: Pipeline): void {
+    this.device.vk.vkDestroyPipeline(this.device.handle, handle, null);
   }
 
   private async compile(compiled: CompiledKernel): Promise<Pipeline> {
@@ -64,8 +71,9 @@ export class Pipelines {
       throw new LanewiseError('COMPILE_ERROR', `The code of kernel ${name} is not a SPIR-V compute shader.`);
     if (foreign) {
       checkForeignKernel(this.device.physical, compiled, foreign);
+      checkForeignNeeds(this.device.physical, name, foreign);
       const layout = this.layoutFor(bindings.length, paramBytes);
-      const handle = await this.create(name, words, layout, (module) =>
+      const handle = await this.create(compiled, words, layout, (module) =>
         this.stage(module, foreign.entry, false),
       );
       return { handle, layout, arguments: undefined };
@@ -78,7 +86,7 @@ export class Pipelines {
       );
     }
     const layout = this.layoutFor(0, PUSH_CONSTANT_BYTES);
-    const handle = await this.create(name, words, layout, (module) =>
+    const handle = await this.create(compiled, words, layout, (module) =>
       this.stage(module, ENTRY_POINT, usesSubgroups(words)),
     );
     return { handle, layout, arguments: places };
@@ -92,7 +100,7 @@ export class Pipelines {
   }
 
   private async create(
-    name: string,
+    { name, bypassCache }: CompiledKernel,
     words: Uint32Array,
     layout: Layout,
     stageOf: (module: Handle) => Buffer,
@@ -114,8 +122,9 @@ export class Pipelines {
         layout: layout.handle,
       });
       const slot = newSlot();
+      const cache = bypassCache ? NULL_HANDLE : this.cache.handle;
       check(
-        await callSlow(vk.vkCreateComputePipelines, handle, this.cache.handle, 1, info, null, slot),
+        await callSlow(vk.vkCreateComputePipelines, handle, cache, 1, info, null, slot),
         action,
         'COMPILE_ERROR',
       );

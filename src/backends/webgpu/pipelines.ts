@@ -1,10 +1,10 @@
 import { bindShader, ENTRY_POINT, readShader, type Shader } from '../../compiler/emit/wgsl/bindings.js';
 import { VECTOR_BYTES } from '../../compiler/ir/types.js';
-import type { CompiledKernel, LoadedKernel } from '../../core/backend.js';
+import { BUFFER_ALIGNMENT, type CompiledKernel, type LoadedKernel } from '../../core/backend.js';
 import { LanewiseError } from '../../core/errors.js';
 import { formatCount, KIB } from '../../core/sizes.js';
 import { Kernels } from '../native/kernels.js';
-import { type BindingLimits, bindingCount, type Span } from './binding-plan.js';
+import { type BindingLimits, bindingCount, planBindings, type Span } from './binding-plan.js';
 import { GPUShaderStage } from './dawn.js';
 import type { Device } from './device.js';
 
@@ -37,7 +37,7 @@ export class Pipelines {
   }
 
   load(compiled: CompiledKernel): LoadedKernel {
-    const source: Source = { compiled, variants: new Map() };
+    const source: Source = { compiled, variants: new Map(), ready: () => this.compileUsualVariant(source) };
     this.sources.add(source);
     return source;
   }
@@ -79,6 +79,19 @@ export class Pipelines {
   /** Waits for the compilers. The pipelines go with the device. */
   async close(): Promise<void> {
     await this.variants.takeAll();
+  }
+
+  /** The variant for separate buffers that each fit a binding, as most launches have. */
+  private async compileUsualVariant(kernel: LoadedKernel): Promise<void> {
+    const { bindings } = kernel.compiled;
+    const allocation = { bytes: bindings.length * BUFFER_ALIGNMENT };
+    const regions = bindings.map((_, n) => ({
+      allocation,
+      offset: n * BUFFER_ALIGNMENT,
+      bytes: VECTOR_BYTES,
+    }));
+    const spans = planBindings(regions, this.shaderOf(kernel).accesses, this.limits);
+    await this.variantFor(kernel, spans).ready?.();
   }
 
   private layoutOf(count: number, buffer: GPUBufferBindingLayout): GPUBindGroupLayout {

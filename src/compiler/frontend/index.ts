@@ -1,3 +1,4 @@
+import { invalidArgument } from '../../core/errors.js';
 import { type Kernel, kernelDefinition } from '../../lang/kernel.js';
 import type { Program } from '../ir/program.js';
 import { contains } from '../ir/walk.js';
@@ -29,6 +30,7 @@ function argumentsTerm(ev: Evaluator, { buffers, scalars }: Signature): Term {
 /** Evaluates a kernel's source as far as its constants allow, leaving the program that one thread runs. */
 export function buildProgram(kernel: Kernel): Program {
   const definition = kernelDefinition(kernel);
+  if (!definition) throw invalidArgument(`Kernel "${kernel.name}" came from loadKernel, and has no source.`);
   const signature = signatureOf(kernel.args);
   const usesF64 = [...signature.buffers, ...signature.scalars].some(({ dtype }) => dtype === 'f64');
   const ev = new Evaluator({

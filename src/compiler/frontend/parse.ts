@@ -8,7 +8,7 @@ import {
   type Property,
   parseExpressionAt,
 } from 'acorn';
-import type { AnyFunction, Origin } from '../../lang/definition.js';
+import { type AnyFunction, type Origin, sourceOf } from '../../lang/definition.js';
 import { compileError, type SourceSpan } from '../source-span.js';
 import type { Range } from './align.js';
 import { locate } from './locate.js';
@@ -67,7 +67,7 @@ export function parseFunction(
   origin: Origin,
   role: FunctionSource['role'],
 ): FunctionSource {
-  const text = Function.prototype.toString.call(body);
+  const text = sourceOf(body);
   const spanOf = (start: number, end: number): SourceSpan => ({
     locate: () => locate(text, { start, end }, origin),
   });

@@ -15,6 +15,7 @@ export const Op = {
   TypeInt: 21,
   TypeFloat: 22,
   TypeVector: 23,
+  TypeMatrix: 24,
   TypeArray: 28,
   TypeStruct: 30,
   TypePointer: 32,
@@ -23,6 +24,8 @@ export const Op = {
   ConstantFalse: 42,
   Constant: 43,
   ConstantComposite: 44,
+  SpecConstant: 50,
+  SpecConstantComposite: 51,
   Function: 54,
   FunctionEnd: 56,
   Variable: 59,
@@ -31,6 +34,7 @@ export const Op = {
   AccessChain: 65,
   Decorate: 71,
   MemberDecorate: 72,
+  DecorationGroup: 73,
   VectorExtractDynamic: 77,
   CompositeConstruct: 80,
   CompositeExtract: 81,
@@ -112,6 +116,7 @@ export const Op = {
 } as const;
 
 export const Capability = {
+  Matrix: 0,
   Shader: 1,
   Float16: 9,
   Float64: 10,
@@ -120,15 +125,24 @@ export const Capability = {
   Int16: 22,
   Int8: 39,
   GroupNonUniform: 61,
+  GroupNonUniformVote: 62,
+  GroupNonUniformArithmetic: 63,
   GroupNonUniformBallot: 64,
   GroupNonUniformShuffle: 65,
+  GroupNonUniformShuffleRelative: 66,
+  GroupNonUniformClustered: 67,
+  GroupNonUniformQuad: 68,
   StorageBuffer16BitAccess: 4433,
   StorageBuffer8BitAccess: 4448,
   DenormPreserve: 4464,
   SignedZeroInfNanPreserve: 4466,
   RoundingModeRTE: 4467,
+  ShaderNonUniform: 5301,
   VulkanMemoryModel: 5345,
+  VulkanMemoryModelDeviceScope: 5346,
   PhysicalStorageBufferAddresses: 5347,
+  DotProductInputAll: 6016,
+  DotProductInput4x8Bit: 6017,
   DotProductInput4x8BitPacked: 6018,
   DotProduct: 6019,
   CooperativeMatrixKHR: 6022,
@@ -150,24 +164,32 @@ export const ExecutionMode = {
 } as const;
 
 export const StorageClass = {
+  UniformConstant: 0,
   Input: 1,
+  Uniform: 2,
   Workgroup: 4,
   Function: 7,
   PushConstant: 9,
+  StorageBuffer: 12,
   PhysicalStorageBuffer: 5349,
 } as const;
 
 export const Decoration = {
   Block: 2,
+  BufferBlock: 3,
+  ArrayStride: 6,
   BuiltIn: 11,
   Volatile: 21,
   Coherent: 23,
   NonWritable: 24,
+  Binding: 33,
+  DescriptorSet: 34,
   Offset: 35,
   NoContraction: 42,
 } as const;
 
 export const BuiltIn = {
+  WorkgroupSize: 25,
   WorkgroupId: 26,
   LocalInvocationIndex: 29,
   SubgroupId: 40,

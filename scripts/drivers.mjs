@@ -12,6 +12,7 @@ import {
 } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { fetchHipHeaders } from './hip-headers.mjs';
 
 // Older lavapipe builds, Debian's among them, silently end a loop after 65,535 steps.
 const VULKAN_PACKAGES = [
@@ -78,6 +79,7 @@ function setUpCudaTools() {
 function setUpHip() {
   const reason = install('the HIP runtime', join(FOLDER, 'hip'), HIP_PACKAGES);
   if (reason) console.error(`No HIP runtime: ${reason}.`);
+  else fetchHipHeaders(join(FOLDER, 'hip-headers'));
 }
 
 /** Writes a manifest for the Vulkan loader, whole or not at all, since a test may be reading it. */

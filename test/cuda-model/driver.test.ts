@@ -99,6 +99,62 @@ test('one stream overtakes another unless an event orders them', () => {
   assert.ok(!seen(true).includes(false));
 });
 
+test('work that shares memory across streams is reported, unless an event or the host came between', () => {
+  const racesWith = (between: 'nothing' | 'an event' | 'the host', offset = 0n) => {
+    const client = new Client({ findsRaces: true });
+    const { cu, stream, model } = client;
+    const entry = client.entry(client.load(ptx('ld.global.u32 %r0, [%out];')));
+    const [address, earlier] = [client.allocate(8), client.newStream()];
+    const event = client.create((handle) => cu.cuEventCreate(handle, 0));
+    cu.cuMemsetD8Async(address + offset, 7, 4, earlier);
+    cu.cuEventRecord(event, earlier);
+    if (between === 'an event') cu.cuStreamWaitEvent(stream, event, 0);
+    if (between === 'the host') cu.cuEventSynchronize(event);
+    client.succeeds(client.launch(entry, {}, [address]));
+    client.succeeds(cu.cuMemFree(address));
+    return model.races.length;
+  };
+  assert.deepEqual(
+    [racesWith('nothing'), racesWith('nothing', 4n), racesWith('an event'), racesWith('the host')],
+    [1, 0, 0, 0],
+  );
+});
+
+test('a capture runs nothing, and its graph may not name freed memory', () => {
+  const client = new Client();
+  const { cu, stream } = client;
+  const entry = client.entry(client.load(ptx('st.global.u8 [%out], 7;')));
+  const [address, byte] = [client.allocate(1), new Uint8Array(1)];
+  client.succeeds(cu.cuStreamBeginCapture(stream, cuda.CU_STREAM_CAPTURE_MODE_RELAXED));
+  client.succeeds(client.launch(entry, {}, [address]));
+  client.refuses(client.read(address, byte), INVALID_VALUE, /captures only/);
+  const graph = client.create((handle) => cu.cuStreamEndCapture(stream, handle));
+  const executable = client.create((handle) => cu.cuGraphInstantiate(handle, graph, null, null, 0));
+  client.succeeds(client.read(address, byte));
+  assert.notEqual(byte[0], 7);
+  client.succeeds(cu.cuGraphLaunch(executable, stream));
+  client.succeeds(client.read(address, byte));
+  assert.equal(byte[0], 7);
+  client.succeeds(cu.cuMemFree(address));
+  client.refuses(cu.cuGraphLaunch(executable, stream), INVALID_VALUE, /freed memory/);
+});
+
+test('only timed events that are over can be measured, and only managed memory takes hints', () => {
+  const client = new Client();
+  const { cu, stream } = client;
+  const [timed, untimed] = [0, cuda.CU_EVENT_DISABLE_TIMING].map((flags) =>
+    client.create((handle) => cu.cuEventCreate(handle, flags)),
+  );
+  const elapsed = (event: bigint) => cu.cuEventElapsedTime(new Float32Array(1), event, event);
+  assert.equal(elapsed(timed), INVALID_HANDLE);
+  for (const event of [timed, untimed]) cu.cuEventRecord(event, stream);
+  assert.equal(elapsed(timed), cuda.CUDA_ERROR_NOT_READY);
+  cu.cuStreamSynchronize(stream);
+  assert.deepEqual([elapsed(timed), elapsed(untimed)], [0, INVALID_HANDLE]);
+  client.refuses(cu.cuMemAdvise(client.allocate(8), 8, 1, 0), INVALID_VALUE, /not managed/);
+  client.refuses(cu.cuMemPrefetchAsync(client.allocate(8), 8, 0, stream), INVALID_VALUE, /not managed/);
+});
+
 test('a paused device keeps other threads waiting, and the main thread may not wait', async () => {
   const client = new Client();
   const { cu, stream, model, context } = client;

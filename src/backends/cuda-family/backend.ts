@@ -82,7 +82,6 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
   private readonly engines = new Set<GpuEngine>();
   private readonly memories: Memories;
   private readonly modules: Modules;
-  private lastFreeBytes: number;
   private readonly isBusy = (): boolean => !this.idle;
 
   static async open(context: Context): Promise<GpuBackend> {
@@ -100,7 +99,6 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
     const { gpu } = context;
     const memories = new Memories(context);
     this.info = { ...gpu.info, freeMemoryBytes };
-    this.lastFreeBytes = freeMemoryBytes;
     this.target = gpu.target;
     this.context = context;
     this.flags = flags;
@@ -125,16 +123,6 @@ export class GpuBackend extends NativeBackend<GpuMemory> {
         );
     context.stalls.users.add(this.isBusy);
   }
-
-  /** A device that is lost or closed keeps its last figure. */
-  readonly freeBytes = (): number => {
-    const { context } = this;
-    const free = newSlot();
-    if (!context.stalls.users.has(this.isBusy)) return this.lastFreeBytes;
-    if (context.run((cu) => cu.cuMemGetInfo(free, newSlot())) === CUDA_SUCCESS)
-      this.lastFreeBytes = Number(free[0]);
-    return this.lastFreeBytes;
-  };
 
   protected acquire(bytes: number): GpuMemory {
     return this.memories.onDevice(bytes);

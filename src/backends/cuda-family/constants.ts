@@ -1,7 +1,6 @@
 // The constants that HIP shares with CUDA, under CUDA's names.
 
 export const CUDA_SUCCESS = 0;
-export const CUDA_ERROR_NOT_FOUND = 500;
 export const CUDA_ERROR_NOT_READY = 600;
 
 export const CU_STREAM_NON_BLOCKING = 0x1;

@@ -54,7 +54,9 @@ export class Memories {
   freeBytes(): number {
     const free = newSlot();
     try {
-      return this.context.run((cu) => cu.cuMemGetInfo(free, newSlot())) === 0 ? Number(free[0]) : 0;
+      return this.context.run((cu) => cu.cuMemGetInfo(free, newSlot())) === constants.CUDA_SUCCESS
+        ? Number(free[0])
+        : 0;
     } catch {
       return 0;
     }

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, test } from 'node:test';
 import { writeCacheFile } from '../../../src/backends/native/cache-file.js';
@@ -49,6 +49,16 @@ test('a damaged entry never reaches the driver, and one that the driver refuses 
   await writeCacheFile(name, new Uint8Array(64));
   assert.deepEqual(await runAfresh(), { compiles: 1, loads: 2 });
   assert.deepEqual(await runAfresh(), CACHED);
+});
+
+test("one kernel's entry, put in the place of another's, is never run", async () => {
+  const kernel = stepKernel();
+  await runAfresh({}, { ...kernel, code: Buffer.concat([kernel.code, Buffer.from('\n')]) });
+  const [other] = readdirSync(join(folder, 'cuda'));
+  await runAfresh();
+  for (const name of readdirSync(join(folder, 'cuda')))
+    copyFileSync(join(folder, 'cuda', other), join(folder, 'cuda', name));
+  assert.deepEqual(await runAfresh(), COMPILED);
 });
 
 test('a cache that cannot be written is harmless', async () => {

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import { test } from 'node:test';
 import * as constants from '../../../src/backends/cuda/api/constants.js';
 import { FUNCTIONS, type FunctionName } from '../../../src/backends/cuda/api/functions.js';
 import { BINDINGS } from '../../../src/backends/cuda/api/library.js';
 import { findCudaInclude } from '../../support/cuda-toolkit.js';
+import { refuted } from '../cuda-family/claims.js';
 
 const { folder, skip } = findCudaInclude();
 
@@ -25,35 +25,41 @@ template <class Ours, class Theirs> constexpr bool passes = sizeof(Ours) == size
 
 /** No function takes a struct, so the only layouts to hold are those of the arrays that the driver reads and fills. */
 const LAYOUTS = [
-  ...['int', 'CUresult', 'CUdevice', 'CUjit_option'].map((type) => `sizeof(${type}) == 4`),
+  ...['int', 'float', 'CUresult', 'CUdevice', 'CUjit_option'].map((type) => `sizeof(${type}) == 4`),
   ...['size_t', 'CUdeviceptr', 'void *'].map((type) => `sizeof(${type}) == 8`),
 ];
+
+const NAMES = Object.keys(FUNCTIONS) as FunctionName[];
+const isSuperseded = (name: FunctionName): boolean => 'superseded' in FUNCTIONS[name];
+const signatureClaim = (name: FunctionName): string =>
+  `is_same_v<decltype(${BINDINGS[name].symbol}), CUresult(${FUNCTIONS[name].args.join(', ')})>`;
 
 function functionClaims(name: FunctionName): string[] {
   const { args } = FUNCTIONS[name];
   const { symbol, types } = BINDINGS[name];
   return [
-    `SYMBOL(${name}) == "${symbol}"`,
-    `is_same_v<decltype(${name}), CUresult(${args.join(', ')})>`,
+    `SYMBOL(${name}) ${isSuperseded(name) ? '!=' : '=='} "${symbol}"`,
+    ...(isSuperseded(name) ? [] : [signatureClaim(name)]),
     ...args.map((type, n) => `passes<${types[n]}, ${type}>`),
   ];
 }
 
-function failures(claims: readonly string[]): string {
-  const input =
-    PRELUDE + claims.map((claim) => `static_assert(${claim}, ${JSON.stringify(claim)});`).join('\n');
-  const args = ['-std=c++17', '-fsyntax-only', '-I', folder, '-x', 'c++', '-'];
-  const { status, stderr } = spawnSync('c++', args, { input, encoding: 'utf8' });
-  return status === 0 ? '' : stderr;
-}
+const failures = (claims: readonly string[], ...flags: string[]): string =>
+  refuted(['c++', '-std=c++17', '-I', folder, ...flags, '-x', 'c++'], PRELUDE, claims);
 
 test('symbols, parameter types, layouts and constants agree with cuda.h', { skip }, () => {
   const claims = [
     ...LAYOUTS,
     ...Object.entries(constants).map(([name, value]) => `${name} == ${value}`),
-    ...(Object.keys(FUNCTIONS) as FunctionName[]).flatMap(functionClaims),
+    ...NAMES.flatMap(functionClaims),
   ];
   assert.equal(failures(claims), '');
+});
+
+test('the older symbols that we keep to are as the header declares them for the driver itself', {
+  skip,
+}, () => {
+  assert.equal(failures(NAMES.filter(isSuperseded).map(signatureClaim), '-D__CUDA_API_VERSION_INTERNAL'), '');
 });
 
 test('the check catches a stale symbol, a wrong type and a narrow argument', { skip }, () => {

@@ -52,7 +52,7 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) IN_CONTEXT(memcpy((void *)to, (void *)from, bytes))
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) IN_CONTEXT(memset((void *)to, value, bytes))
 
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) IN_CONTEXT(*stream = malloc(1))
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority) IN_CONTEXT(*stream = malloc(1))
 CUresult cuStreamDestroy(CUstream stream) IN_CONTEXT(free(stream))
 CUresult cuStreamSynchronize(CUstream stream) IN_CONTEXT()
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) IN_CONTEXT()
@@ -89,7 +89,15 @@ CUresult cuModuleUnload(CUmodule module) IN_CONTEXT(free(module))
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) IN_CONTEXT(
   *function = (CUfunction)strstr((char *)module, name);
   if (!*function) return CUDA_ERROR_NOT_FOUND)
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction function) IN_CONTEXT(
+  *value = which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0)
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) IN_CONTEXT()
+
+// The backend binds these, and a single launch calls none of them.
+#define UNUSED(symbol) CUresult unused_##symbol(void) __asm__(#symbol); CUresult unused_##symbol(void) { abort(); }
+UNUSED(cuMemAllocManaged) UNUSED(cuMemHostRegister_v2) UNUSED(cuMemHostUnregister) UNUSED(cuMemAdvise)
+UNUSED(cuMemPrefetchAsync) UNUSED(cuEventElapsedTime) UNUSED(cuStreamBeginCapture_v2) UNUSED(cuStreamEndCapture)
+UNUSED(cuGraphInstantiate_v2) UNUSED(cuGraphLaunch) UNUSED(cuGraphExecDestroy) UNUSED(cuGraphDestroy)
 
 // Fills the second buffer with the launch's sizes, its last scalar, and the first word of the first buffer.
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,

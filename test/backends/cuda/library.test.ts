@@ -4,9 +4,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, it } from 'node:test';
 import { fileURLToPath } from 'node:url';
-import { type CType, FUNCTIONS, type FunctionName } from '../../../src/backends/cuda/api/functions.js';
-import { loadCudaApi } from '../../../src/backends/cuda/api/library.js';
+import { FUNCTIONS, type FunctionName } from '../../../src/backends/cuda/api/functions.js';
+import { BINDINGS, loadCudaApi } from '../../../src/backends/cuda/api/library.js';
 import { cudaDriver } from '../../../src/backends/cuda/index.js';
+import type { CType } from '../../../src/backends/cuda-family/c-types.js';
 import { koffi } from '../../../src/backends/native/ffi.js';
 import { GIB } from '../../../src/core/sizes.js';
 import { succeeds } from '../../cli/command.js';
@@ -34,7 +35,9 @@ function recordingSource(names: readonly FunctionName[]): string {
     const body = args.map((type, n) =>
       type === 'const char *' ? `passed[${n}] = atoll(a${n});` : `passed[${n}] = (uint64_t)a${n};`,
     );
-    return `CUresult ${name}(${args.map((type, n) => `${type} a${n}`).join(', ')}) { ${body.join(' ')} return ${place}; }`;
+    // The macros lead away from a superseded symbol.
+    const symbol = 'superseded' in FUNCTIONS[name] ? BINDINGS[name].symbol : name;
+    return `${'superseded' in FUNCTIONS[name] ? `#undef ${name}\n` : ''}CUresult ${symbol}(${args.map((type, n) => `${type} a${n}`).join(', ')}) { ${body.join(' ')} return ${place}; }`;
   });
   const prelude = '#include <cuda.h>\n#include <stdint.h>\n#include <stdlib.h>\nstatic uint64_t passed[16];';
   return [prelude, 'uint64_t *lastPassed(void) { return passed; }', ...functions].join('\n');
@@ -47,7 +50,8 @@ function sample(type: CType, n: number): [value: unknown, seen: bigint] {
   if (type === 'unsigned char') return number(200 + n);
   if (type === 'unsigned int') return number(0xf000_0000 + n);
   if (type === 'size_t') return number(80 * GIB + n);
-  if (/^(int|CUdevice|.*_attribute|CUjitInputType)$/.test(type)) return number(0x7000_0000 + n);
+  if (/^(int|CUdevice|.*_attribute|CUjitInputType|CUmem_advise|CUstreamCaptureMode)$/.test(type))
+    return number(0x7000_0000 + n);
   if (!type.endsWith('*') || type.endsWith('void *')) {
     const handle = 0xfedc_ba98_7654_3200n + BigInt(n);
     return [handle, handle];

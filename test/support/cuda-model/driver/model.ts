@@ -102,7 +102,7 @@ export class DriverModel<Table extends Declarations, Name extends keyof Table & 
 
   /** Moves the devices' clocks on. */
   passTime(milliseconds: number): void {
-    for (const { scheduler } of this.machine.contexts) scheduler.now += milliseconds;
+    for (const { scheduler } of this.machine.contexts) scheduler.skewMs += milliseconds;
   }
 
   async onThread<T>(work: (thread: ThreadCalls<Table>) => Promise<T>): Promise<T> {

@@ -30,8 +30,6 @@ export class Event {
 }
 
 const LATEST_FIRST_SHARE = 0.75;
-/** How far the device's clock moves for each slice of work. It has nothing to do with any real speed. */
-export const TICK_MS = 0.003;
 
 export const isDone = (work: Work | undefined): boolean => !work || work.time !== undefined;
 
@@ -49,7 +47,8 @@ function merge(into: Progress, from: Progress | undefined): void {
 export class Scheduler {
   /** What the host has seen end. */
   private readonly seen: Progress = new Map();
-  now = 0;
+  /** How far the device's clock is ahead of the host's. */
+  skewMs = 0;
   private readonly busy = new Set<Stream>();
   private issued = 0;
 
@@ -93,9 +92,8 @@ export class Scheduler {
     ready.sort((a, b) => b.queue[0].issued - a.queue[0].issued);
     const stream = this.random.float() < LATEST_FIRST_SHARE ? ready[0] : this.random.pick(ready);
     const [work] = stream.queue;
-    if (work.slices) this.now += TICK_MS;
     if (work.slices?.next().done === false) return false;
-    work.time = this.now;
+    work.time = performance.now() + this.skewMs;
     work.slices = undefined;
     stream.queue.shift();
     if (stream.queue.length === 0) this.busy.delete(stream);

@@ -35,7 +35,7 @@ function load(form: Form): Run {
   if (space === 'global' && form.take('nc') && form.has('volatile', 'relaxed', 'acquire')) {
     form.fail('A non-coherent load cannot be ordered');
   }
-  const use = form.has('sys') ? 'poll' : 'read';
+  const use = form.has('relaxed', 'acquire', 'volatile') ? 'poll' : 'read';
   takeOrdering(form, 'acquire', ['ca', 'cg', 'cs', 'lu', 'cv']);
   takePrefetchSize(form);
   const { count, type, size } = shape(form);

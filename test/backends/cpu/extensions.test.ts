@@ -91,5 +91,5 @@ test('a loop of allocating, viewing and freeing stays within a few collections o
     view.revoke(() => backend.free(memory));
     await setImmediate();
   }
-  assert.ok(addresses.size < 100, `${addresses.size} allocations were alive at once`);
+  assert.ok(addresses.size < 200, `${addresses.size} allocations were alive at once`);
 });

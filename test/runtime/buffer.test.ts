@@ -3,7 +3,7 @@ import { it } from 'node:test';
 import { runInNewContext } from 'node:vm';
 import { byteView, DTYPES, HOST_ARRAYS } from '../../src/core/dtypes.js';
 import { BACKENDS, describeOn } from '../support/devices.js';
-import { countUp, failure, invalid, transferAway, untyped } from './support.js';
+import { closedEarly, countUp, disposed, failure, invalid, transferAway, untyped } from './support.js';
 
 describeOn('buffers', BACKENDS, (subject) => {
   it('hold every dtype at odd lengths', async () => {
@@ -104,7 +104,6 @@ describeOn('buffers', BACKENDS, (subject) => {
     assert.ok((await reading).every((value, n) => value === n + 1));
     assert.ok((await successor.read()).every((value) => value === 0));
 
-    const disposed = failure('USE_AFTER_CLOSE', /disposed/);
     await assert.rejects(buffer.read(), disposed);
     await assert.rejects(buffer.write(new Int32Array(1)), disposed);
     await assert.rejects(
@@ -113,19 +112,19 @@ describeOn('buffers', BACKENDS, (subject) => {
     );
   });
 
-  it('finish their work when the device closes, and then refuse more', async () => {
+  it('have their work rejected when the device closes, and then refuse more', async () => {
     const device = await subject.open();
     const buffer = device.alloc('i32', 100_000);
     const [plain, watched] = [new Int32Array(3), new Int32Array(3)];
-    const launches = [
+    const jobs = [
       device.launch(countUp, { out: buffer }),
       device.launch(countUp, { out: plain }),
       device.launch(countUp, { out: watched }, { debug: true }),
+      buffer.read(),
     ];
-    const reading = buffer.read();
-    await Promise.all([device.close(), device[Symbol.asyncDispose](), ...launches]);
-    assert.equal((await reading).at(-1), 100_000);
-    assert.deepEqual([...plain, ...watched], [1, 2, 3, 1, 2, 3]);
+    await Promise.all([device.close(), device[Symbol.asyncDispose]()]);
+    for (const job of jobs) await assert.rejects(job, closedEarly);
+    assert.deepEqual(watched, new Int32Array(3));
 
     const closed = failure('USE_AFTER_CLOSE', /device .* is closed/);
     assert.throws(() => device.alloc('f32', 1), closed);

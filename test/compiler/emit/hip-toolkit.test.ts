@@ -101,9 +101,10 @@ for (const [seed, architecture] of ['gfx90a', 'gfx1100'].entries()) {
 }
 
 describe('hiprtc', { skip }, () => {
-  it('gives an atomic load the scope of the system, so that it sees what the host writes', () => {
+  it('loads a flag that the host writes with the scope of the system', () => {
     const { program } = sample({}, { flag: new Int32Array(2) }, (b, { flag }) => {
-      b.store(flag, i32(1), b.effect({ op: 'atomic', memory: flag, kind: 'load' }, [i32(0)], ['i32'])[0]);
+      const memory = { ...flag, hostWrites: true };
+      b.store(flag, i32(1), b.effect({ op: 'atomic', memory, kind: 'load' }, [i32(0)], ['i32'])[0]);
     });
     assert.match(machineCode(program, 'gfx1201'), /^global_load_b32 .* scope:SCOPE_SYS$/m);
     assert.match(machineCode(program, 'gfx942'), /^global_load_dword .* sc0 sc1$/m);

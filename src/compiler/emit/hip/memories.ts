@@ -1,6 +1,6 @@
 import { bytesOf } from '../../../core/dtypes.js';
 import { roundUp } from '../../../core/sizes.js';
-import type { AtomicKind, GlobalMemory, Memory, Program, ScratchMemory, Value } from '../../ir/program.js';
+import type { GlobalMemory, Memory, Program, ScratchMemory, Value } from '../../ir/program.js';
 import { VECTOR_BYTES } from '../../ir/types.js';
 import { contains, scratchMemories } from '../../ir/walk.js';
 import type { EffectOf } from '../../lower/access.js';
@@ -19,10 +19,9 @@ interface Named {
   readonly qualifier: string;
 }
 
-/** A load reaches the whole system, because a kernel may poll a flag that the host sets. */
-function scopeOf({ space }: Memory, kind: AtomicKind): string {
-  if (space === 'shared') return '__HIP_MEMORY_SCOPE_WORKGROUP';
-  return kind === 'load' ? '__HIP_MEMORY_SCOPE_SYSTEM' : '__HIP_MEMORY_SCOPE_AGENT';
+function scopeOf(memory: Memory): string {
+  if (memory.space !== 'global') return '__HIP_MEMORY_SCOPE_WORKGROUP';
+  return memory.hostWrites ? '__HIP_MEMORY_SCOPE_SYSTEM' : '__HIP_MEMORY_SCOPE_AGENT';
 }
 
 function isUnchanging({ unchanging, body }: Program, { binding }: GlobalMemory): boolean {
@@ -78,7 +77,7 @@ export class Memories {
     const type = typeOf(results[0]);
     const operands = values.map((value) => withSign(type, out.operand(value)));
     const call = (name: string, ...middle: string[]): string =>
-      `__hip_atomic_${name}(${[`&${this.element(memory, index)}`, ...middle, RELAXED, scopeOf(memory, kind)].join(', ')})`;
+      `__hip_atomic_${name}(${[`&${this.element(memory, index)}`, ...middle, RELAXED, scopeOf(memory)].join(', ')})`;
     if (kind !== 'compareExchange') {
       return out.compute(
         type,

@@ -12,8 +12,8 @@ export const HIPRTC_OPTIONS: readonly string[] = [
   '-fhip-fp32-correctly-rounded-divide-sqrt',
   // C++ would otherwise assume that a loop without side effects ends.
   '-fno-finite-loops',
-  // Each early return nests the rest of a kernel once more, and clang stops at 256.
-  '-fbracket-depth=4096',
+  // Each early return nests the rest of a kernel, and clang stops at 256. Thousands would overflow its stack.
+  '-fbracket-depth=1024',
 ];
 
 const MAX_THREADS = 1024;

@@ -5,7 +5,7 @@ import { DAWN_FLAGS, dawnUrl } from './dawn.js';
 
 /** What an adapter says of itself, and how to ask for it again. */
 export interface Adapter
-  extends Pick<GPUAdapterInfo, 'vendor' | 'architecture' | 'device' | 'description' | 'isFallbackAdapter'> {
+  extends Pick<GPUAdapterInfo, 'vendor' | 'device' | 'description' | 'isFallbackAdapter'> {
   readonly powerPreference: GPUPowerPreference;
   readonly features: readonly string[];
 }
@@ -20,9 +20,9 @@ const found = [];
 for (const powerPreference of ['high-performance', 'low-power']) {
   const adapter = await gpu.requestAdapter({ powerPreference });
   if (!adapter) break;
-  const { vendor, architecture, device, description, isFallbackAdapter } = adapter.info;
+  const { vendor, device, description, isFallbackAdapter } = adapter.info;
   const features = [...adapter.features];
-  found.push({ powerPreference, vendor, architecture, device, description, isFallbackAdapter, features });
+  found.push({ powerPreference, vendor, device, description, isFallbackAdapter, features });
 }
 console.log('\\n' + JSON.stringify(found));`;
 

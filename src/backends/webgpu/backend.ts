@@ -15,6 +15,13 @@ import { Pipelines } from './pipelines.js';
 import { compilePlaceBytes } from './place-bytes.js';
 import { Recorder } from './recorder.js';
 
+/** Dawn and its drivers crash if `process.exit` tears them down while their threads are at work. */
+const openBackends = new Set<WebGpuBackend>();
+
+function finishAtExit(): void {
+  for (const backend of openBackends) backend.destroyIfBusy();
+}
+
 export class WebGpuBackend extends NativeBackend<Memory> {
   readonly info: DeviceInfo;
   readonly target: Target;
@@ -36,6 +43,7 @@ export class WebGpuBackend extends NativeBackend<Memory> {
     try {
       const backend = new WebGpuBackend(gpu, info, capabilities, limits);
       await backend.recorder.prepare();
+      if (openBackends.add(backend).size === 1) process.on('exit', finishAtExit);
       return backend;
     } catch (error) {
       gpu.destroy();
@@ -90,6 +98,11 @@ export class WebGpuBackend extends NativeBackend<Memory> {
     }
   }
 
+  /** Destroying a device blocks until its work has finished. */
+  destroyIfBusy(): void {
+    if (!this.idle) this.device.gpu.destroy();
+  }
+
   protected acquire(bytes: number): Memory {
     return this.device.createMemory(bytes, roundUp(Math.max(bytes, 1), BUFFER_ALIGNMENT));
   }
@@ -101,6 +114,7 @@ export class WebGpuBackend extends NativeBackend<Memory> {
 
   protected async shutDown(): Promise<void> {
     await this.kernels.close();
+    if (openBackends.delete(this) && openBackends.size === 0) process.off('exit', finishAtExit);
     this.held.clear();
     this.device.gpu.destroy();
   }

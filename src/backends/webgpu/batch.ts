@@ -141,8 +141,8 @@ export class WebGpuBatch extends Batch {
     }
   }
 
-  protected override readStamps(count: number): number[] {
-    const stamps = new BigUint64Array(this.stagingBytes.buffer, this.downloaded, count);
+  protected override readStamps(): number[] {
+    const stamps = new BigUint64Array(this.stagingBytes.buffer, this.downloaded, this.stampCount);
     this.context.epoch ??= stamps[0];
     const { epoch } = this.context;
     return Array.from(stamps, (stamp) => Number(stamp - epoch) / NANOSECONDS_PER_MS);

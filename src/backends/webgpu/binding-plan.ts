@@ -1,5 +1,4 @@
-import type { Access } from '../../compiler/emit/wgsl/accessors.js';
-import { entryFor } from '../../compiler/emit/wgsl/accessors.js';
+import { type Access, entryFor } from '../../compiler/emit/wgsl/accessors.js';
 import type { Cluster } from '../../compiler/emit/wgsl/bindings.js';
 import { VECTOR_BYTES } from '../../compiler/ir/types.js';
 import type { Allocation, Region } from '../../core/backend.js';
@@ -21,6 +20,8 @@ export interface Span extends Cluster {
 
 export const bindingCount = (spans: readonly Span[]): number =>
   spans.reduce((count, { windows }) => count + windows, 0);
+
+export const byFirstMember = (a: Span, b: Span): number => a.members[0] - b.members[0];
 
 function join(parts: readonly Omit<Span, 'windows'>[], limits: BindingLimits): Span {
   const start = Math.min(...parts.map((part) => part.start));
@@ -46,7 +47,7 @@ function squeeze(spans: Span[], accesses: readonly (readonly Access[])[], limits
     ),
   );
   // Beside an atomic, the others lose their wide loads, so such allocations come last.
-  wholes.sort((a, b) => Number(isAtomic(a)) - Number(isAtomic(b)) || a.members[0] - b.members[0]);
+  wholes.sort((a, b) => Number(isAtomic(a)) - Number(isAtomic(b)) || byFirstMember(a, b));
   let best = spans;
   for (const whole of wholes) {
     if (bindingCount(best) <= limits.count) break;
@@ -77,5 +78,5 @@ export function planBindings(
     spans.push(join([...met, { allocation, start, end, members: [member] }], limits));
   }
   if (bindingCount(spans) > limits.count) spans = squeeze(spans, accesses, limits);
-  return spans.sort((a, b) => a.members[0] - b.members[0]);
+  return spans.sort(byFirstMember);
 }

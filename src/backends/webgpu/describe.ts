@@ -17,23 +17,29 @@ export const LIMIT_NAMES = [
 ] as const;
 export type Limits = Readonly<Record<(typeof LIMIT_NAMES)[number], number>>;
 
-/** Dawn writes vendors in lower case. Those not listed here just take a capital. */
-const VENDORS: Record<string, string> = { amd: 'AMD', nvidia: 'NVIDIA' };
+const ACRONYMS = new Set(['amd', 'nvidia', 'gtx', 'rtx', 'rx', 'uhd', 'llvm']);
 const NATIVE_APIS: Partial<Record<NodeJS.Platform, string>> = { darwin: 'Metal', win32: 'Direct3D 12' };
 /** Metal lets a size vary from 4 to 64, but Apple's GPUs always compute at this one. */
 const APPLE_SUBGROUP = 32;
 /** Shaders count a binding's words in 32 bits. */
 const MAX_BUFFER_BYTES = 8 * GIB;
 
+/** Dawn gives names in lower case, with hyphens for all that is not a letter or a digit. */
+function readable(identifier: string): string {
+  const capitalise = (word: string): string =>
+    ACRONYMS.has(word) ? word.toUpperCase() : word[0].toUpperCase() + word.slice(1);
+  return identifier.split('-').filter(Boolean).map(capitalise).join(' ');
+}
+
 export function describeAdapter(adapter: Adapter, index: number): DeviceInfo {
   const { vendor, device, description, isFallbackAdapter: software, features } = adapter;
   // WebGPU does not tell a GPU's memory. The host's stands in, and `allocate` finds the true end.
   const memoryBytes = Math.min(os.totalmem(), process.constrainedMemory() || Infinity);
   return {
-    name: device.replaceAll('-', ' ').trim() || description,
+    name: readable(device) || description,
     backend: 'webgpu',
     index,
-    vendor: VENDORS[vendor] ?? (vendor.replace(/^./, (first) => first.toUpperCase()) || 'unknown'),
+    vendor: readable(vendor) || 'unknown',
     memoryBytes,
     freeMemoryBytes: Math.min(memoryBytes, process.availableMemory()),
     unifiedMemory: software || vendor === 'apple',

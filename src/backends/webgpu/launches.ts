@@ -8,8 +8,8 @@ import {
   type Region,
 } from '../../core/backend.js';
 import { LanewiseError } from '../../core/errors.js';
-import { formatBytes, roundUp } from '../../core/sizes.js';
-import { type BindingLimits, bindingCount, planBindings, type Span } from './binding-plan.js';
+import { ceilDiv, formatBytes, roundUp } from '../../core/sizes.js';
+import { type BindingLimits, bindingCount, byFirstMember, planBindings, type Span } from './binding-plan.js';
 import type { Pipelines } from './pipelines.js';
 
 /** WebGPU has no empty binding, so an empty buffer is bound as a cell of its own in a spare allocation. */
@@ -73,7 +73,7 @@ export class Launches {
     const totalOf = (some: readonly Span[]): number => some.reduce((sum, span) => sum + sizeOf(span), 0);
     const kept = spans.toSorted((a, b) => sizeOf(b) - sizeOf(a));
     const moved: Span[] = [];
-    while (bindingCount(kept) + Math.ceil(totalOf(moved) / limits.bytes) > limits.count) {
+    while (bindingCount(kept) + ceilDiv(totalOf(moved), limits.bytes) > limits.count) {
       const smallest = kept.pop();
       if (!smallest) {
         throw new LanewiseError(
@@ -104,13 +104,15 @@ export class Launches {
         after.push({ kind: 'copy', from: away, to: home });
       offset += sizeOf(span);
     }
-    const members = moved.flatMap((span) => span.members);
+    // The order of the sizes must not make a new pipeline.
+    const members = moved.flatMap((span) => span.members).sort((a, b) => a - b);
+    kept.sort(byFirstMember);
     const gathered = {
       allocation,
       start: 0,
       end: offset,
       members,
-      windows: Math.ceil(offset / limits.bytes),
+      windows: ceilDiv(offset, limits.bytes),
     };
     return [...before, this.bind({ ...launch, buffers }, [...kept, gathered]), ...after];
   }

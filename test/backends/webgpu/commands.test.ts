@@ -223,7 +223,7 @@ it('teams are as wide as the smallest subgroup, except on Apple GPUs', () => {
 });
 
 it('an adapter is described by its name, and as software if it is a fallback', () => {
-  const adapter = { architecture: '', description: '', features: [], powerPreference: 'low-power' } as const;
+  const adapter = { description: '', features: [], powerPreference: 'low-power' } as const;
   const described = [
     describeAdapter({ ...adapter, vendor: 'apple', device: 'apple-m2-pro', isFallbackAdapter: false }, 0),
     describeAdapter({ ...adapter, vendor: 'microsoft', device: 'warp', isFallbackAdapter: true }, 1),
@@ -231,8 +231,8 @@ it('an adapter is described by its name, and as software if it is a fallback', (
   assert.deepEqual(
     described.map(({ name, vendor, software }) => [name, vendor, software]),
     [
-      ['apple m2 pro', 'Apple', false],
-      ['warp', 'Microsoft', true],
+      ['Apple M2 Pro', 'Apple', false],
+      ['Warp', 'Microsoft', true],
     ],
   );
 });

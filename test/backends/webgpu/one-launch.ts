@@ -1,3 +1,4 @@
+import { mock } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { webGpuDriver } from '../../../src/backends/webgpu/index.js';
 import type { LanewiseError } from '../../../src/core/errors.js';
@@ -18,6 +19,14 @@ const ACTIONS: Record<string, () => unknown> = {
     globalThis.gc?.();
     await setTimeout(20);
     return process.getActiveResourcesInfo().includes('Immediate') ? 'busy' : 'idle';
+  },
+  async 'exit-while-busy'() {
+    const { queue } = (backend as unknown as { device: { gpu: GPUDevice } }).device.gpu;
+    const submit = mock.method(Object.getPrototypeOf(queue), 'submit');
+    void ACTIONS.launch();
+    while (submit.mock.callCount() === 0) await setTimeout(1);
+    console.log('leaving');
+    process.exit(0);
   },
   'too-large': () => backend.allocate(256 * MIB),
   fatal: () => backend.allocate(512 * MIB),

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFile, execFileSync } from 'node:child_process';
-import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { promisify } from 'node:util';
@@ -22,6 +22,11 @@ async function perform(actions: string[], env = {}): Promise<string[]> {
 
 test('an open device is idle, survives collection, and lets the program end', { skip }, async () => {
   assert.deepEqual(await perform(['launch', 'rest', 'launch']), [ANSWER, 'idle', ANSWER]);
+});
+
+test('a program may exit while its device is at work', { skip }, async () => {
+  // Without its cache, lavapipe is still compiling the kernel.
+  assert.deepEqual(await perform(['exit-while-busy'], { MESA_SHADER_CACHE_DISABLE: 'true' }), ['leaving']);
 });
 
 const header = findHeader('vulkan/vulkan_core.h');
@@ -56,11 +61,16 @@ test('a bundle runs without the package, and with it lists devices quietly', { s
   const options = { bundle: true, minify: true, platform: 'node', logLevel: 'error' } as const;
   await build({ ...options, stdin: { contents, resolveDir: ROOT }, outfile });
   const output = async (env = {}): Promise<string> => {
-    const { stdout, stderr } = await node([outfile], { NODE_PATH: '', ...env });
+    const { stdout, stderr } = await node([outfile], env);
     return stdout + stderr;
   };
+  // A package that exports nothing cannot be resolved, and hides any copy in a folder above.
+  const installed = join(folder, 'node_modules', 'webgpu');
+  mkdirSync(installed, { recursive: true });
+  writeFileSync(join(installed, 'package.json'), '{ "exports": {} }');
   assert.match(await output(), /^LOADER_NOT_FOUND .*npm install webgpu\n$/);
-  symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'), 'junction');
+  rmSync(installed, { recursive: true });
+  symlinkSync(join(ROOT, 'node_modules', 'webgpu'), installed, 'junction');
   assert.equal(await output(), 'webgpu false\n');
   if (manifest)
     assert.match(

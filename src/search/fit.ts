@@ -3,28 +3,26 @@ import type { DeviceInfo } from '../core/backend.js';
 import { parseOptions, wholeNumber } from '../core/options.js';
 import { KIB } from '../core/sizes.js';
 import { defaultPoolBytes } from '../runtime/memory/pool.js';
+import { pooledBytes } from '../runtime/memory/slab.js';
+import { algorithmNamed } from './approximate/algorithms.js';
+import { calibrationBytes } from './approximate/calibration.js';
+import { MIN_STRUCTURE_ROWS } from './approximate/structure.js';
+import { type BuildOptions, buildFields, checkSettings } from './index-options.js';
 import { layoutOf, storeBytes } from './layout.js';
-import {
-  algorithmField,
-  dimensionField,
-  requireFlat,
-  type StorageOptions,
-  storageFields,
-} from './options.js';
+import { dimensionField } from './options.js';
 
 /** A search for one query at a small k can shrink its workspace to this, and two copies of the query. */
 const MIN_SEARCH_BYTES = 8 * KIB;
 
-export interface IndexSizeOptions extends StorageOptions {
-  algorithm?: 'auto' | 'flat';
-}
+/** `auto` counts as `flat`, to which it falls back when memory is short. */
+export type IndexSizeOptions = BuildOptions;
 
 export interface FitOptions extends IndexSizeOptions {
   /** The pool that the device is, or will be, opened with. */
   poolBytes?: number;
 }
 
-const sizeOptions = z.strictObject({ ...storageFields, algorithm: algorithmField });
+const sizeOptions = z.strictObject(buildFields);
 const fitOptions = z.extend(sizeOptions, { poolBytes: z.optional(wholeNumber(1)) });
 const shape = z.object({ rows: wholeNumber(0), dimension: dimensionField });
 const memoryOfDevice = z.object({
@@ -34,26 +32,38 @@ const memoryOfDevice = z.object({
   ),
 });
 
+/** What the index keeps once built, and the least in which it can be built and searched. */
 function bytesFor(
   caller: string,
   rows: number,
   dimension: number,
-  { precision, algorithm }: z.output<typeof sizeOptions>,
-): number {
+  options: z.output<typeof sizeOptions>,
+): { kept: number; needed: number } {
   parseOptions(shape, { rows, dimension }, caller);
-  requireFlat(algorithm);
-  return storeBytes(layoutOf(dimension, precision), rows);
+  const settings = { ...options, dimension };
+  checkSettings(settings, caller);
+  const { algorithm, precision, rerank } = settings;
+  const layout = layoutOf(dimension, precision);
+  const stored = storeBytes(layout, rows);
+  const searching = MIN_SEARCH_BYTES + 8 * dimension;
+  if (algorithm === 'auto' || algorithm === 'flat' || rows < MIN_STRUCTURE_ROWS)
+    return { kept: stored, needed: stored + searching };
+  const { kept, building } = algorithmNamed(algorithm).footprint(rows, dimension, settings);
+  return {
+    kept: (rerank ? stored : storeBytes(layout, 0)) + kept + pooledBytes(4 * layout.stride),
+    needed: stored + building + calibrationBytes(rows, layout.stride) + searching,
+  };
 }
 
-/** The device memory that an index of this shape takes. */
+/** The device memory that a built index of this shape takes. For an approximate one it is an upper bound. */
 export function indexBytes(rows: number, dimension: number, options?: IndexSizeOptions): number {
-  return bytesFor('indexBytes', rows, dimension, parseOptions(sizeOptions, options, 'indexBytes'));
+  return bytesFor('indexBytes', rows, dimension, parseOptions(sizeOptions, options, 'indexBytes')).kept;
 }
 
 /** Whether an index of this shape could be built and searched in an empty pool on a device. */
 export function canFit(info: DeviceInfo, rows: number, dimension: number, options?: FitOptions): boolean {
-  const parsed = parseOptions(fitOptions, options, 'canFit');
+  const { poolBytes, ...parsed } = parseOptions(fitOptions, options, 'canFit');
   parseOptions(memoryOfDevice, { info }, 'canFit');
-  const room = Math.min(parsed.poolBytes ?? defaultPoolBytes(info), info.freeMemoryBytes);
-  return bytesFor('canFit', rows, dimension, parsed) + MIN_SEARCH_BYTES + 8 * dimension <= room;
+  const room = Math.min(poolBytes ?? defaultPoolBytes(info), info.freeMemoryBytes);
+  return bytesFor('canFit', rows, dimension, parsed).needed <= room;
 }

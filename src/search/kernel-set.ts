@@ -1,5 +1,6 @@
 import type { Capabilities } from '../core/capabilities.js';
 import type { Kernel } from '../lang/kernel.js';
+import { gatherRows, scoreCandidates } from './approximate/kernels.js';
 import type { CoarseScan } from './kernels/coarse.js';
 import { streamingLanes, tiledLanes } from './kernels/coarse-lanes.js';
 import {
@@ -95,6 +96,14 @@ export class KernelSet {
 
   rescore(): ReturnType<typeof rescore> {
     return rescore(this.spec);
+  }
+
+  gatherRows(): ReturnType<typeof gatherRows> {
+    return gatherRows(this.spec);
+  }
+
+  scoreCandidates(): ReturnType<typeof scoreCandidates> {
+    return scoreCandidates(this.spec);
   }
 
   exactScan(

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import { dtypeOf } from '../core/dtypes.js';
-import { invalidArgument, LanewiseError } from '../core/errors.js';
+import { invalidArgument } from '../core/errors.js';
 import { type LongOperationOptions, oneOf, type Progress, wholeNumber } from '../core/options.js';
 import { formatCount } from '../core/sizes.js';
 import { type Device, DeviceRuntime } from '../runtime/device.js';
@@ -10,7 +10,6 @@ import { METRICS, type Metric } from './metric.js';
 export const MAX_DIMENSION = 16_384;
 export const MAX_K = 2048;
 const DEFAULT_K = 10;
-const ALGORITHMS = ['auto', 'flat', 'ivf-flat', 'ivf-pq', 'cagra'] as const;
 
 export interface DeviceOption {
   /** By default, a device that `openDevice()` picks and that all such calls share. */
@@ -38,7 +37,6 @@ export const dimensionField = wholeNumber(1, MAX_DIMENSION);
 export const kField = wholeNumber(1, MAX_K);
 export const metricField = z._default(oneOf(METRICS), 'cosine');
 export const storageFields = { metric: metricField, precision: z._default(oneOf(PRECISIONS), 'auto') };
-export const algorithmField = z._default(oneOf(ALGORITHMS), 'auto');
 
 export const queryFields = {
   k: z._default(kField, DEFAULT_K),
@@ -49,14 +47,6 @@ export const queryFields = {
     ),
   ),
 };
-
-export function requireFlat(algorithm: (typeof ALGORITHMS)[number]): void {
-  if (algorithm === 'auto' || algorithm === 'flat') return;
-  throw new LanewiseError(
-    'UNSUPPORTED',
-    `This release of Lanewise has no '${algorithm}' index. Use 'flat', which is exact.`,
-  );
-}
 
 export function checkFilter(filter: Uint8Array | undefined, rows: number): void {
   if (!filter || filter.length === rows) return;

@@ -54,6 +54,8 @@ export interface RankingTask {
   readonly hits: SearchResult;
   /** One byte for each id. */
   readonly filter?: Uint8Array;
+  /** The queries to rank, if not all. */
+  readonly which?: readonly number[];
   readonly signal?: AbortSignal;
   /** Hears of pairs of a query and a row as they are done. */
   readonly onPairs?: (pairs: number) => void;
@@ -198,7 +200,7 @@ function batchSize(task: RankingTask, { scanner, capacity }: Attempt, queries: n
  * again with the next, and in the end with rounds too small to overflow.
  */
 export async function rank(task: RankingTask, scanners: readonly Scanner[]): Promise<void> {
-  let pending = Array.from({ length: task.hits.ids.length / task.k }, (_, query) => query);
+  let pending = task.which ?? Array.from({ length: task.hits.ids.length / task.k }, (_, query) => query);
   for (let n = 0; pending.length > 0; n++) {
     const scanner = scanners[Math.min(n, scanners.length - 1)];
     const attempt: Attempt = {

@@ -8,6 +8,7 @@ import type { TileShape } from './kernels/tile-shapes.js';
 import { ZERO_MARK } from './metric.js';
 import type { Scanner } from './ranking.js';
 import type { Rows } from './rows.js';
+import { rowsIn, type Shard } from './shard.js';
 import type { Store } from './store.js';
 import { tunedShape } from './tuning.js';
 
@@ -27,6 +28,8 @@ export interface Probe {
   readonly store: Store;
   readonly queries: Rows;
   readonly unit: number;
+  /** The shards to search, if not all. */
+  readonly shards?: readonly Shard[];
 }
 
 /** Uploads queries in the form that the exact kernels take: padded, in the search's unit, and normalised for cosine. */
@@ -50,16 +53,16 @@ export function uploadQueries(
 
 /** Computes every distance from the stored values. */
 function exactScanner(probe: Probe): Scanner {
-  const { store, unit } = probe;
+  const { store, unit, shards = store.shards } = probe;
   return {
     pairCost: EXACT_COST * store.layout.stride,
     queryBytes: 4 * store.layout.stride,
     looseness: 1,
     begin(commands, scratch, which) {
       const queries = uploadQueries(probe, commands, scratch, which);
-      const { kernel, queriesPerGroup } = store.kernels.exactScan(which.length, store.rows);
+      const { kernel, queriesPerGroup } = store.kernels.exactScan(which.length, rowsIn(shards));
       return (segment) => {
-        const stored = { ...store.valuesOf(store.shards[segment]), queries, unit };
+        const stored = { ...store.valuesOf(shards[segment]), queries, unit };
         return (args, blocks) =>
           commands.launch(kernel, { ...args, ...stored }, [ceilDiv(which.length, queriesPerGroup), blocks]);
       };
@@ -69,7 +72,7 @@ function exactScanner(probe: Probe): Scanner {
 
 /** Scans the int8 codes, and computes distances only for the rows that they cannot rule out. */
 export function certifiedScanner(probe: Probe, tuned?: TileShape): Scanner {
-  const { store, unit } = probe;
+  const { store, unit, shards = store.shards } = probe;
   const { kernels, centre, layout } = store;
   return {
     pairCost: layout.stride,
@@ -106,7 +109,7 @@ export function certifiedScanner(probe: Probe, tuned?: TileShape): Scanner {
       const rescore = kernels.rescore();
       const groupsPerQuery = ceilDiv(RESCORE_GROUPS_PER_UNIT * store.device.capabilities.computeUnits, count);
       return (segment) => {
-        const shard = store.shards[segment];
+        const shard = shards[segment];
         const fixed = { ...coded, ...shard.coded, ...store.valuesOf(shard) };
         return (round, blocks) => {
           const args = { ...round, ...fixed };
@@ -120,20 +123,22 @@ export function certifiedScanner(probe: Probe, tuned?: TileShape): Scanner {
 
 /** The scanners for a store whose codes are up to date, fastest first. */
 export async function scannersFor(
-  probe: Probe,
+  probe: Probe & { readonly which?: readonly number[] },
   k: number,
   signal: AbortSignal | undefined,
 ): Promise<Scanner[]> {
-  const { store } = probe;
-  if (!store.usesCodes || store.rows < MIN_ROWS_PER_HIT * k) return [exactScanner(probe)];
+  const { store, shards = store.shards } = probe;
+  if (!store.usesCodesFor(shards) || rowsIn(shards) < MIN_ROWS_PER_HIT * k) return [exactScanner(probe)];
   const { capabilities, info } = store.device;
-  const queries = probe.queries.count;
+  const queries = probe.which?.length ?? probe.queries.count;
   const isLarge =
-    queries >= MIN_TUNED_QUERIES && queries * store.shards[0].rows * store.layout.stride >= MIN_TUNED_WORK;
+    queries >= MIN_TUNED_QUERIES && queries * shards[0].rows * store.layout.stride >= MIN_TUNED_WORK;
   const scannerWith = (shape: TileShape | undefined): Scanner => certifiedScanner(probe, shape);
   const tunable = isLarge && capabilities.schedule === 'lanes' && !info.software;
   return [
-    scannerWith(tunable ? await tunedShape({ store, queries, signal, scannerWith }) : undefined),
+    scannerWith(
+      tunable ? await tunedShape({ store, rows: shards[0].rows, queries, signal, scannerWith }) : undefined,
+    ),
     exactScanner(probe),
   ];
 }

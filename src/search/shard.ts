@@ -52,3 +52,5 @@ export class Shard {
     }
   }
 }
+
+export const rowsIn = (shards: readonly Shard[]): number => shards.reduce((sum, { rows }) => sum + rows, 0);

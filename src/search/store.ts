@@ -13,7 +13,7 @@ import { teamsIn } from './kernels/specialise.js';
 import { type Layout, maxShardRows, rowBytes, shardBytes } from './layout.js';
 import { type Metric, measureOf, ZERO_MARK } from './metric.js';
 import type { Rows } from './rows.js';
-import { Shard } from './shard.js';
+import { rowsIn, Shard } from './shard.js';
 
 const MAX_ROWS = 2 ** 31 - 1;
 const UPLOAD_BYTES = 16 * MIB;
@@ -50,6 +50,10 @@ export class Store {
   shards: readonly Shard[] = [];
   largest = 0;
   private rowsWhenCentred = 0;
+  /** No shard spans this id, and `add` leaves those below it as they are. */
+  private sealedEnd = 0;
+  /** The rows below this are gone. */
+  private firstId = 0;
 
   constructor(device: DeviceRuntime, layout: Layout, metric: Metric) {
     this.device = device;
@@ -59,9 +63,10 @@ export class Store {
     this.centre = device.alloc('f32', layout.stride);
   }
 
+  /** The next id. */
   get rows(): number {
     const last = this.shards.at(-1);
-    return last ? last.firstId + last.rows : 0;
+    return last ? last.firstId + last.rows : this.firstId;
   }
 
   get bytes(): number {
@@ -71,8 +76,12 @@ export class Store {
     );
   }
 
-  get usesCodes(): boolean {
-    return this.layout.coded && this.rows >= MIN_CODED_ROWS;
+  get sealedShards(): Shard[] {
+    return this.shards.filter(({ firstId }) => firstId < this.sealedEnd);
+  }
+
+  usesCodesFor(shards: readonly Shard[]): boolean {
+    return this.layout.coded && rowsIn(shards) >= MIN_CODED_ROWS;
   }
 
   valuesOf(shard: Shard): StoredValues {
@@ -130,22 +139,64 @@ export class Store {
   }
 
   /** Brings the codes beside f32 values up to date. The centre moves each time the rows have doubled. */
-  async build({ signal, onProgress }: LongOperationOptions = {}): Promise<void> {
-    if (!this.usesCodes || this.layout.storage !== 'f32') return;
+  async build({ signal, onProgress }: LongOperationOptions = {}, shards = this.shards): Promise<void> {
+    if (!this.usesCodesFor(shards) || this.layout.storage !== 'f32') return;
     const commands = this.device.commands();
-    if (this.rows >= 2 * this.rowsWhenCentred) {
+    const held = this.rows - this.firstId;
+    if (held >= 2 * this.rowsWhenCentred) {
       for (const shard of this.shards) shard.codesCurrent = false;
-      await this.recentre(this.rows, commands, signal, (ids, samples) => {
-        for (const [n, id] of ids.entries()) commands.copy(this.storedRow(id), this.rowIn(samples, n));
+      await this.recentre(held, commands, signal, (ids, samples) => {
+        for (const [n, id] of ids.entries())
+          commands.copy(this.storedRow(this.firstId + id), this.rowIn(samples, n));
       });
-      this.rowsWhenCentred = this.rows;
+      this.rowsWhenCentred = held;
     }
-    for (const shard of this.shards.filter(({ codesCurrent }) => !codesCurrent)) {
+    for (const shard of shards.filter(({ codesCurrent }) => !codesCurrent)) {
       this.quantise(commands, shard.part('values', 'f32'), shard.rows, shard, 0);
       await commands.submit({ signal });
       shard.codesCurrent = true;
       onProgress?.({ done: shard.firstId + shard.rows, total: this.rows });
     }
+  }
+
+  /** `endId` is where a shard ends. */
+  seal(endId: number): void {
+    this.sealedEnd = endId;
+  }
+
+  /** Joins neighbouring sealed shards as far as memory allows, since each costs a search a launch. */
+  mergeSealed(): void {
+    const { device, layout } = this;
+    const limit = maxShardRows(layout, device.capabilities);
+    const room = Math.min(MAX_MERGED_BYTES, device.pool.room / 2);
+    const runs: Shard[][] = [];
+    for (const shard of this.sealedShards) {
+      const rows = rowsIn(runs.at(-1) ?? []) + shard.rows;
+      if (runs.length > 0 && rows <= limit && shardBytes(layout, rows) <= room) runs.at(-1)?.push(shard);
+      else runs.push([shard]);
+    }
+    for (const run of runs.filter(({ length }) => length > 1)) {
+      let merged: Shard;
+      try {
+        merged = new Shard(device, layout, run[0].firstId, rowsIn(run));
+      } catch {
+        return;
+      }
+      const commands = device.commands();
+      for (const shard of run) merged.absorb(commands, shard);
+      commands.post(device.queue.main);
+      merged.codesCurrent = run.every(({ codesCurrent }) => codesCurrent);
+      for (const shard of run) shard.buffer.dispose();
+      this.shards = this.shards.toSpliced(this.shards.indexOf(run[0]), run.length, merged);
+    }
+  }
+
+  /** Frees the sealed rows. Ids go on from where they were. */
+  dropSealed(): void {
+    for (const { buffer } of this.sealedShards) buffer.dispose();
+    this.shards = this.shards.slice(this.sealedShards.length);
+    this.firstId = this.sealedEnd;
+    this.rowsWhenCentred = 0;
   }
 
   dispose(): void {
@@ -176,7 +227,7 @@ export class Store {
     const room = Math.min(MAX_MERGED_BYTES, this.device.pool.room / 2);
     const limit = maxShardRows(this.layout, this.device.capabilities);
     let [first, rows] = [this.shards.length, count];
-    for (; first > 0; first--) {
+    for (; first > 0 && this.shards[first - 1].firstId >= this.sealedEnd; first--) {
       const merged = rows + this.shards[first - 1].rows;
       if (merged > 3 * rows || merged > limit || shardBytes(this.layout, merged) > room) break;
       rows = merged;

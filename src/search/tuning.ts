@@ -15,6 +15,8 @@ const SHORT_ROW = 256;
 /** A store whose codes are up to date, and a batch to time on it. */
 export interface Trial {
   readonly store: Store;
+  /** Those of the first shard that the scanners read. */
+  readonly rows: number;
   readonly queries: number;
   readonly signal: AbortSignal | undefined;
   scannerWith(shape: TileShape): Scanner;
@@ -23,13 +25,13 @@ export interface Trial {
 const choices = new WeakMap<DeviceRuntime, Map<string, TileShape>>();
 
 /** The best time of a first pass over the first rows, with limits that no row beats. */
-async function time({ store, queries, signal, scannerWith }: Trial, shape: TileShape): Promise<number> {
-  const { device, layout, shards } = store;
+async function time({ store, rows, queries, signal, scannerWith }: Trial, shape: TileShape): Promise<number> {
+  const { device, layout } = store;
   const hits = emptyHits(Math.min(queries, MAX_TIMED_QUERIES), 1);
   hits.distances.fill(-Infinity);
   const affordable =
     (device.capabilities.computeUnits * TIMED_WORK_PER_UNIT) / (hits.ids.length * layout.stride);
-  const segments = [{ firstId: 0, rows: Math.min(shards[0].rows, Math.ceil(affordable)) }];
+  const segments = [{ firstId: 0, rows: Math.min(rows, Math.ceil(affordable)) }];
   const times: number[] = [];
   // One more run than is timed, as the first also compiles.
   for (let run = 0; run <= TIMED_RUNS; run++) {

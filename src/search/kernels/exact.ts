@@ -28,7 +28,7 @@ export interface ExactTileSpec extends ExactSpec {
 /** Codes are read a word at a time, as the exact kernels take four columns a step. */
 export const STORAGE_DTYPES = { f32: 'f32', f16: 'i16', int8: 'i32' } as const;
 
-const storeArgs = (storage: Layout['storage']) =>
+export const storeArgs = (storage: Layout['storage']) =>
   ({
     values: input(STORAGE_DTYPES[storage]),
     scales: input('f32'),
@@ -39,7 +39,7 @@ const storeArgs = (storage: Layout['storage']) =>
 
 type StoreArgs = BodyArgs<ReturnType<typeof storeArgs>>;
 
-const rowReader = ({ storage, stride, measure }: ExactSpec) =>
+export const rowReader = ({ storage, stride, measure }: ExactSpec) =>
   fn(
     {
       uses: {
@@ -74,7 +74,7 @@ const rowReader = ({ storage, stride, measure }: ExactSpec) =>
  * The distance from each of some rows to each of some queries. Every exact kernel calls this, and the
  * order of its sums is fixed, so a pair's distance does not depend on the batch or the path.
  */
-const distancesBetween = (spec: ExactSpec) =>
+export const distancesBetween = (spec: ExactSpec) =>
   fn(
     {
       uses: {

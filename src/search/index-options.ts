@@ -1,0 +1,117 @@
+import * as z from 'zod/mini';
+import { invalidArgument } from '../core/errors.js';
+import { flagField, longOperationFields, oneOf, wholeNumber } from '../core/options.js';
+import { APPROXIMATE_ALGORITHMS, type ApproximateName, algorithmNamed } from './approximate/algorithms.js';
+import type { BuildSettings } from './approximate/structure.js';
+import type { Precision } from './layout.js';
+import type { Metric } from './metric.js';
+import { type QueryOptions, queryFields, type StorageOptions, storageFields } from './options.js';
+
+export const MAX_LISTS = 65_536;
+export const MAX_GRAPH_DEGREE = 128;
+export const MAX_INTERMEDIATE_DEGREE = 256;
+const ALGORITHMS = ['auto', 'flat', ...APPROXIMATE_ALGORITHMS] as const;
+export type AlgorithmName = (typeof ALGORITHMS)[number];
+
+/** How an index is built. What is left out is chosen from the number of rows and their dimension. */
+export interface BuildOptions extends StorageOptions {
+  /** `auto`, the default, is `flat` until the index is large. */
+  algorithm?: AlgorithmName;
+  /** The share of the true neighbours that a search should find: 0.95 by default. */
+  targetRecall?: number;
+  /** Rebuild once the rows added and removed pass this share of those built on: 0.1 by default, and Infinity for never. */
+  rebuildThreshold?: number;
+  seed?: number;
+  /** Rounds of k-means: 20 by default. */
+  iterations?: number;
+  /** The share of the rows that k-means trains on. */
+  trainingFraction?: number;
+  /** For `ivf-flat` and `ivf-pq`. */
+  lists?: number;
+  /** For `ivf-pq`: the parts that a row is cut into, and the bits for each, from 4 to 8. */
+  subVectors?: number;
+  bits?: number;
+  /** For `ivf-pq`: false keeps no raw rows, and so gives approximate distances. */
+  rerank?: boolean;
+  /** For `cagra`: neighbours of each row in the graph, and in the larger one that it is pruned from. */
+  graphDegree?: number;
+  intermediateDegree?: number;
+}
+
+export interface IndexSettings extends BuildSettings {
+  readonly dimension: number;
+  readonly metric: Metric;
+  readonly precision: Precision;
+  readonly algorithm: AlgorithmName;
+  readonly targetRecall: number;
+  readonly rebuildThreshold: number;
+}
+
+export interface SearchOptions extends QueryOptions {
+  /** In place of the index's own. 1 makes the search exact, if the index keeps raw rows. */
+  targetRecall?: number;
+  /** Lists that an IVF index scans, in place of what `targetRecall` needs. */
+  nProbe?: number;
+  /** Candidates that a graph search keeps, in place of what `targetRecall` needs. */
+  efSearch?: number;
+}
+
+export type SearchSettings = SearchOptions & { readonly k: number };
+
+const shareError = { error: 'must be above 0 and at most 1' };
+const share = z.number(shareError).check(z.gt(0, shareError), z.lte(1, shareError));
+
+export const buildFields = {
+  ...storageFields,
+  algorithm: z._default(oneOf(ALGORITHMS), 'auto'),
+  targetRecall: z._default(share, 0.95),
+  rebuildThreshold: z._default(
+    z.custom<number>((value) => typeof value === 'number' && value > 0, 'must be a number above 0'),
+    0.1,
+  ),
+  seed: z._default(wholeNumber(0, 2 ** 32 - 1), 0),
+  iterations: z._default(wholeNumber(1, 1000), 20),
+  trainingFraction: z.optional(share),
+  lists: z.optional(wholeNumber(1, MAX_LISTS)),
+  subVectors: z.optional(wholeNumber(1)),
+  bits: z.optional(wholeNumber(4, 8)),
+  rerank: z._default(flagField, true),
+  graphDegree: z.optional(wholeNumber(2, MAX_GRAPH_DEGREE)),
+  intermediateDegree: z.optional(wholeNumber(2, MAX_INTERMEDIATE_DEGREE)),
+};
+
+export const searchOptions = z.strictObject({
+  ...queryFields,
+  ...longOperationFields,
+  targetRecall: z.optional(share),
+  nProbe: z.optional(wholeNumber(1)),
+  efSearch: z.optional(wholeNumber(1)),
+});
+
+const ONLY_FOR: Partial<Record<keyof IndexSettings, readonly ApproximateName[]>> = {
+  lists: ['ivf-flat', 'ivf-pq'],
+  subVectors: ['ivf-pq'],
+  bits: ['ivf-pq'],
+  graphDegree: ['cagra'],
+  intermediateDegree: ['cagra'],
+};
+
+/** Refuses settings that contradict each other. */
+export function checkSettings(settings: IndexSettings, caller: string): void {
+  const { algorithm, dimension, subVectors = 1, graphDegree = 2, intermediateDegree = Infinity } = settings;
+  const refuse = (problem: string): never => {
+    throw invalidArgument(`${caller}: ${problem}.`);
+  };
+  if (algorithm !== 'auto' && algorithm !== 'flat') algorithmNamed(algorithm);
+  for (const [option, names] of Object.entries(ONLY_FOR)) {
+    if (settings[option as keyof IndexSettings] === undefined || algorithm === 'auto') continue;
+    if (!names.some((name) => name === algorithm))
+      refuse(`${option} is for ${names.join(' and ')}, not ${algorithm}`);
+  }
+  if (!settings.rerank && algorithm !== 'ivf-pq') refuse(`rerank: false is for ivf-pq, not ${algorithm}`);
+  if (subVectors > dimension) refuse(`subVectors is ${subVectors}, but a row has only ${dimension} values`);
+  if (graphDegree > intermediateDegree)
+    refuse(
+      `graphDegree is ${graphDegree}, but it cannot pass intermediateDegree, which is ${intermediateDegree}`,
+    );
+}

@@ -1,0 +1,163 @@
+import * as z from 'zod/mini';
+import { dtypeOf } from '../core/dtypes.js';
+import { invalidArgument } from '../core/errors.js';
+import { type LongOperationOptions, longOperationFields, parseOptions, show } from '../core/options.js';
+import { deviceOrShared } from '../runtime/shared-device.js';
+import type { Parameters } from './approximate/structure.js';
+import type { SearchResult } from './hits.js';
+import { IndexCore, type Recall } from './index-core.js';
+import {
+  type AlgorithmName,
+  type BuildOptions,
+  buildFields,
+  checkSettings,
+  type SearchOptions,
+  searchOptions,
+} from './index-options.js';
+import type { Precision } from './layout.js';
+import type { Metric } from './metric.js';
+import { type DeviceOption, deviceField, dimensionField } from './options.js';
+import { Rows, type Vectors } from './rows.js';
+
+export interface IndexOptions extends DeviceOption, BuildOptions {
+  /** Values in a row: at most 16,384. */
+  dimension: number;
+}
+
+export interface IndexStats {
+  /** What the last build settled on, such as `lists` or `graphDegree`. */
+  readonly parameters: Parameters;
+  /** The effort and the measured recall of the latest search that had a target. */
+  readonly recall: Recall | undefined;
+  readonly removed: number;
+  /** Rows added or removed since the last build. */
+  readonly changes: number;
+  readonly builds: number;
+  readonly rebuilding: boolean;
+  /** Why the last automatic rebuild failed. Searches go on without it. */
+  readonly rebuildError: unknown;
+}
+
+/** Vectors on a device. Calls run in the order in which they are made; leave their arrays alone until they settle. */
+export interface VectorIndex extends AsyncDisposable {
+  readonly dimension: number;
+  readonly metric: Metric;
+  readonly precision: Precision;
+  /** Under `auto`, what it is using now. */
+  readonly algorithm: Exclude<AlgorithmName, 'auto'>;
+  /** The rows added so far, removed or not, which is also the next id. */
+  readonly size: number;
+  /** What the index takes from its device's pool. */
+  readonly memoryBytes: number;
+  /** Adds all the rows or none. Ids count from 0 in the order of adding. */
+  add(vectors: Vectors, options?: LongOperationOptions): Promise<void>;
+  /** No later search finds these ids, and none is given out again. Resolves to how many were still there. */
+  remove(ids: number | ArrayLike<number>, options?: Pick<LongOperationOptions, 'signal'>): Promise<number>;
+  /** Takes in every change so far. The first search would otherwise do the first build. */
+  build(options?: LongOperationOptions): Promise<void>;
+  search(queries: Vectors, options?: SearchOptions): Promise<SearchResult>;
+  /** The effort that a search with these options makes, and its recall as measured on rows of the index. */
+  calibrate(options?: Omit<SearchOptions, 'filter' | 'onProgress'>): Promise<Recall>;
+  stats(): IndexStats;
+  /** Waits for earlier calls, then frees the index's memory. Its device stays open. */
+  close(): Promise<void>;
+}
+
+const indexOptions = z.strictObject({ device: deviceField, dimension: dimensionField, ...buildFields });
+const longOptions = z.strictObject(longOperationFields);
+const removeOptions = z.pick(longOptions, { signal: true });
+const calibrateOptions = z.omit(searchOptions, { filter: true, onProgress: true });
+
+const EXPECTATION = 'this index has dimension';
+
+function idList(ids: unknown): number[] {
+  const list: unknown[] = Array.isArray(ids) || dtypeOf(ids) ? Array.from(ids as ArrayLike<unknown>) : [ids];
+  const place = list.findIndex((id) => !Number.isInteger(id) || (id as number) < 0);
+  if (place >= 0)
+    throw invalidArgument(
+      `An id is a whole number from 0 up, not ${show(list[place])}. Nothing was removed.`,
+    );
+  return list as number[];
+}
+
+class Index implements VectorIndex {
+  readonly dimension: number;
+  readonly metric: Metric;
+  readonly precision: Precision;
+  readonly #core: IndexCore;
+
+  constructor(core: IndexCore) {
+    this.dimension = core.settings.dimension;
+    this.metric = core.settings.metric;
+    this.precision = core.settings.precision;
+    this.#core = core;
+  }
+
+  get algorithm(): VectorIndex['algorithm'] {
+    return this.#core.algorithm;
+  }
+
+  get size(): number {
+    return this.#core.store.rows;
+  }
+
+  get memoryBytes(): number {
+    return this.#core.bytes;
+  }
+
+  async add(vectors: Vectors, options?: LongOperationOptions): Promise<void> {
+    const parsed = parseOptions(longOptions, options, 'add');
+    const rows = new Rows(vectors, {
+      dimension: this.dimension,
+      noun: 'row',
+      expectation: EXPECTATION,
+      outcome: 'Nothing was added.',
+    });
+    await this.#core.add(rows, parsed);
+  }
+
+  async remove(ids: number | ArrayLike<number>, options?: LongOperationOptions): Promise<number> {
+    return this.#core.remove(idList(ids), parseOptions(removeOptions, options, 'remove').signal);
+  }
+
+  async build(options?: LongOperationOptions): Promise<void> {
+    await this.#core.build(parseOptions(longOptions, options, 'build'));
+  }
+
+  async search(vectors: Vectors, options?: SearchOptions): Promise<SearchResult> {
+    const parsed = parseOptions(searchOptions, options, 'search');
+    const queries = new Rows(vectors, { dimension: this.dimension, noun: 'query', expectation: EXPECTATION });
+    return this.#core.search(queries, parsed);
+  }
+
+  async calibrate(options?: SearchOptions): Promise<Recall> {
+    return this.#core.calibrate(parseOptions(calibrateOptions, options, 'calibrate'));
+  }
+
+  stats(): IndexStats {
+    const { approximation, recall, live, changes, builds, isRebuilding, rebuildError } = this.#core;
+    return {
+      parameters: { ...approximation?.parts.structure.parameters },
+      recall,
+      removed: live.removed,
+      changes: approximation ? changes : 0,
+      builds,
+      rebuilding: isRebuilding,
+      rebuildError,
+    };
+  }
+
+  close(): Promise<void> {
+    return this.#core.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+export async function createIndex(options: IndexOptions): Promise<VectorIndex> {
+  const { device, ...settings } = parseOptions(indexOptions, options, 'createIndex');
+  checkSettings(settings, 'createIndex');
+  return new Index(new IndexCore(await deviceOrShared(device), settings));
+}

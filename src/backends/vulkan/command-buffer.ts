@@ -95,6 +95,8 @@ export class CommandBuffer {
 
   /** Runs a graph's buffer, which leaves no pipeline bound. */
   execute(graph: CommandBuffer): void {
+    // The graph has its own, but across submissions the validation layer sees only a primary buffer's barriers.
+    this.barrier();
     this.device.vk.vkCmdExecuteCommands(this.handle, 1, graph.list);
     this.pipeline = NULL_HANDLE;
   }

@@ -41,6 +41,11 @@ interface Variable {
 const mismatch = ({ kernel }: Claim, problem: string): LanewiseError =>
   invalidArgument(`The SPIR-V of kernel "${kernel.id}" ${problem}`);
 
+const variablesOf = (module: SpirvModule): Variable[] =>
+  module
+    .all(Op.Variable)
+    .map(([pointer, id, storage]) => ({ id, storage, type: module.declared(pointer)?.operands[1] ?? 0 }));
+
 function findEntry(module: SpirvModule, claim: Claim): { id: number; variables: Variable[] } {
   const entries = module.all(Op.EntryPoint).map((operands) => {
     const [name, listed] = readString(operands.subarray(2));
@@ -53,10 +58,9 @@ function findEntry(module: SpirvModule, claim: Claim): { id: number; variables: 
     throw mismatch(claim, `has no compute entry point named "${claim.entry}". It has ${names}.`);
   }
   const listed = new Set(found.listed);
-  const variables = module
-    .all(Op.Variable)
-    .filter(([, id]) => module.version < LISTS_ALL_VARIABLES || listed.has(id))
-    .map(([pointer, id, storage]) => ({ id, storage, type: module.declared(pointer)?.operands[1] ?? 0 }));
+  const variables = variablesOf(module).filter(
+    ({ id }) => module.version < LISTS_ALL_VARIABLES || listed.has(id),
+  );
   return { id: found.id, variables };
 }
 
@@ -136,12 +140,14 @@ export async function checkSpirv(
     throw mismatch(claim, 'has decoration groups. Remove them with `spirv-opt --flatten-decorations`.');
   const entry = findEntry(module, claim);
   checkThreads(module, entry.id, claim);
-  let sharedBytes = 0;
   for (const variable of entry.variables) {
     if (DESCRIPTORS.includes(variable.storage)) checkDescriptor(module, variable, claim);
     if (variable.storage === StorageClass.PushConstant) checkPushConstants(module, variable, claim);
-    if (variable.storage === StorageClass.Workgroup) sharedBytes += leastBytesOf(module, variable.type);
   }
+  // The validation layer counts the whole module's, used or not.
+  const sharedBytes = variablesOf(module)
+    .filter(({ storage }) => storage === StorageClass.Workgroup)
+    .reduce((sum, { type }) => sum + leastBytesOf(module, type), 0);
   const capabilities = module.all(Op.Capability).map(([capability]) => capability);
   const extensions = module.all(Op.Extension).map((operands) => readString(operands)[0]);
   return { needs: { capabilities, extensions }, sharedBytes };

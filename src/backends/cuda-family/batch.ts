@@ -10,6 +10,11 @@ import { type Lane, type Lanes, ORDER } from './lanes.js';
 
 /** Waking from a wait on another thread takes in the order of 0.1 ms, which matters little after this long. */
 const POLL_MS = 2;
+/**
+ * A launch blocks its thread once about a thousand operations are queued, and then no stop flag could be raised.
+ * A ring of full batches stays below that, with room for the events between them.
+ */
+const MAX_OPERATIONS = 192;
 const FINISH = 'finish its work';
 
 /** The events that mark a batch's end on one lane. They are one and the same unless waiting locks an event. */
@@ -33,6 +38,7 @@ export class GpuBatch extends Batch {
   private readonly ends: readonly End[];
   private readonly used = new Set<Lane>();
   private readonly stampEvents: Handle[] = [];
+  private operations = 0;
   private awaited: readonly End[] = [];
   private endStoppable: (() => void) | undefined;
 
@@ -64,13 +70,14 @@ export class GpuBatch extends Batch {
   }
 
   override get full(): boolean {
-    return this.isSpent || super.full;
+    return this.isSpent || this.operations >= MAX_OPERATIONS || super.full;
   }
 
   /** The lane on which the command is to be issued next. The device has to be current for this and the next two. */
   laneFor(command: Work): Lane {
     const lane = this.lanes.place(command, this);
     this.used.add(lane);
+    this.operations++;
     return lane;
   }
 
@@ -112,6 +119,7 @@ export class GpuBatch extends Batch {
   retire(): void {
     this.lanes.forget(this);
     this.isSpent = false;
+    this.operations = 0;
     this.endStoppable?.();
     this.endStoppable = undefined;
   }

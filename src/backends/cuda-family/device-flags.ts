@@ -100,10 +100,14 @@ export class DeviceFlags {
 
   private copy(to: Region, constant: number): number {
     this.changes++;
-    return this.context.run(
-      (cu) =>
-        cu.cuMemcpyHtoDAsync(addressOf(to), this.constants + BigInt(constant), to.bytes, this.stream) ||
-        cu.cuEventRecord(this.changed, this.stream),
-    );
+    return this.context.run((cu) => {
+      const from = this.constants + BigInt(constant);
+      const result =
+        cu.cuMemcpyHtoDAsync(addressOf(to), from, to.bytes, this.stream) ||
+        cu.cuEventRecord(this.changed, this.stream);
+      // On Windows the driver holds work back to send it in bulk, until someone asks about it.
+      cu.cuEventQuery(this.changed);
+      return result;
+    });
   }
 }

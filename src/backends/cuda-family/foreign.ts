@@ -21,7 +21,7 @@ const listOf = (sizes: readonly number[]): string =>
  * list happens to point. So the two have to agree before any launch.
  */
 export function checkForeignEntry(
-  { name }: Pick<CompiledKernel, 'name'>,
+  { name }: CompiledKernel,
   { entry, threads, parameters }: ForeignEntry,
   signatures: ReadonlyMap<string, Signature>,
 ): void {

@@ -1,7 +1,7 @@
 import { type Allocation, BUFFER_ALIGNMENT, type Region } from '../../core/backend.js';
 import type { Advice, Side } from '../../core/backend-extensions.js';
 import { LanewiseError } from '../../core/errors.js';
-import { formatBytes, GIB, KIB, roundUp } from '../../core/sizes.js';
+import { formatBytes, KIB, roundUp } from '../../core/sizes.js';
 import type { Handle } from './c-types.js';
 import * as constants from './constants.js';
 import type { Context } from './context.js';
@@ -10,8 +10,6 @@ import { newSlot } from './host-arrays.js';
 
 /** No system's pages are larger, and two pinned ranges may not share one. */
 const PAGE_BYTES = 64 * KIB;
-/** koffi ends the process when asked for a longer view. */
-const MAX_VIEW_BYTES = 4 * GIB - 1;
 
 const ADVICE: Readonly<Record<Advice, readonly [set: number, unset: number]>> = {
   'read-mostly': [constants.CU_MEM_ADVISE_SET_READ_MOSTLY, constants.CU_MEM_ADVISE_UNSET_READ_MOSTLY],
@@ -103,11 +101,6 @@ export class Memories {
   }
 
   window({ address }: GpuMemory, offset: number, bytes: number): Uint8Array {
-    if (bytes > MAX_VIEW_BYTES)
-      throw new LanewiseError(
-        'UNSUPPORTED',
-        `JavaScript cannot see ${formatBytes(bytes)} of a driver's memory as one array. Use pieces under 4 GiB.`,
-      );
     return this.context.api.view(address + BigInt(offset), bytes);
   }
 

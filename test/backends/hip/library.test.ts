@@ -2,17 +2,17 @@ import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterEach, before, describe, it } from 'node:test';
-import { checkForeignEntry } from '../../../src/backends/cuda-family/foreign.js';
+import { fileURLToPath } from 'node:url';
 import type { Hiprtc } from '../../../src/backends/hip/api/functions.js';
 import { loadHiprtc } from '../../../src/backends/hip/api/library.js';
 import { codeObjectSignatures } from '../../../src/backends/hip/code-object.js';
-import { compileHip } from '../../../src/backends/hip/hiprtc.js';
-import { hipDriver } from '../../../src/backends/hip/index.js';
+import { compileHip, versionOf } from '../../../src/backends/hip/hiprtc.js';
+import { createHipDriver, hipDriver } from '../../../src/backends/hip/index.js';
 import { compileProgram } from '../../../src/compiler/compile-program.js';
 import { hipTarget } from '../../../src/compiler/emit/hip/target.js';
 import { argumentLayout, ENTRY_NAME } from '../../../src/compiler/emit/ptx/abi.js';
-import { succeeds } from '../../cli/command.js';
-import { scratchFolder } from '../../cli/processes.js';
+import { runNode, scratchFolder } from '../../cli/processes.js';
+import { HipModel } from '../../support/cuda-model/hip.js';
 import { figureOf } from '../../support/hip-code-object.js';
 import { findHipLibrary } from '../../support/hip-toolkit.js';
 import { stepProgram } from '../native/step.js';
@@ -45,12 +45,12 @@ describe("HIP's real runtime", { skip }, () => {
   it('is found through ROCM_PATH, has every symbol, and says quietly that there is no card', {
     skip: existsSync('/dev/kfd') && 'this machine has an AMD card',
   }, async () => {
-    const { stdout, stderr } = await succeeds(['doctor'], {
-      ROCM_PATH: dirname(dirname(runtime)),
-      LANEWISE_VULKAN_LOADER: 'no-such-vulkan-loader',
+    const script = ['--import=tsx', fileURLToPath(new URL('list.ts', import.meta.url))];
+    const { status, stdout, stderr } = await runNode(script, {
+      env: { ROCM_PATH: dirname(dirname(runtime)) },
     });
-    assert.match(stdout, /^absent +hip: NO_DEVICE: HIP could not start .*rocminfo/m);
-    assert.equal(stderr, '');
+    assert.match(stdout, /^NO_DEVICE: HIP could not start .*rocminfo.*\n$/);
+    assert.deepEqual([status, stderr], [0, '']);
   });
 
   it('is told from a library that is absent or foreign', async () => {
@@ -76,6 +76,7 @@ describe('the real hiprtc', { skip }, () => {
     compileHip(hiprtc, { name: 'mine', code: Buffer.from(source) }, architecture);
 
   it('compiles our kernels for both widths of wavefront, with one block of arguments', async () => {
+    assert.match(versionOf(hiprtc), /^[1-9]\d*\.\d+$/);
     for (const [targetId, wavefront] of [
       ['gfx90a:sramecc+:xnack-', 64],
       ['gfx1100', 32],
@@ -121,12 +122,34 @@ describe('the real hiprtc', { skip }, () => {
         ['nothing', []],
       ]);
     }
-    const signatures = await signaturesIn(rdna);
-    const entry = { entry: 'scale', threads: [8, 8, 1], parameters: [{ buffer: 0 }] } as const;
-    assert.throws(() => checkForeignEntry({ name: 'mine' }, entry, signatures), {
+    const model = new HipModel({ targetId: 'gfx1100', wavefront: 32 });
+    const backend = await createHipDriver(async () => model).open(0);
+    const launchAs = (entry: string) => {
+      const foreign = { entry, threads: [8, 8, 1], parameters: [] } as const;
+      const kernel = backend.load({
+        name: 'mine',
+        format: 'hip',
+        code: both,
+        threads: 64,
+        scratchBytes: 0,
+        bindings: [],
+        paramBytes: 0,
+        foreign,
+      });
+      return backend.submit([
+        { kind: 'launch', kernel, buffers: [], params: new Uint8Array(), groups: [1, 1, 1] },
+      ]);
+    };
+    await assert.rejects(launchAs('scale'), {
       code: 'INVALID_ARGUMENT',
-      message: /takes parameters of 8, 1, 8 bytes/,
+      message: /parameters of 8, 1, 8 bytes/,
     });
+    assert.equal(model.callsTo('cuModuleLoadData'), 0);
+    // The right one goes to the runtime uncompiled. The model cannot run AMD's code, and refuses it there.
+    await assert.rejects(launchAs('nothing'), { message: /HIP could not load kernel mine/ });
+    assert.deepEqual(model.compilations, []);
+    await backend.close();
+
     await assert.rejects(signaturesIn(cdna), { code: 'UNSUPPORTED', message: /is for gfx90a\. .*=gfx1100/ });
     const unfit = [
       Buffer.from(source),

@@ -31,11 +31,11 @@ console.log(`After a batch and two replays (${graph.native ? 'native' : 'resent'
 
 const churn = kernel({ threads: 1, args: { total: inout('i32') } }, (_g, { total }) => {
   let value = total[0];
-  for (let n = 0; n < 2 ** 29; n++) value = (value ^ (value >> 3)) * 31 + n;
+  for (let n = 0; n < 2 ** 26; n++) value = (value ^ (value >> 3)) * 31 + n;
   total[0] = value;
 });
 try {
-  await device.launch(churn, { total }, { timeoutMs: 20 });
+  await device.launch(churn, { total }, { timeoutMs: 5 });
 } catch (error) {
   if (error.code !== 'TIMEOUT') throw error;
   console.log(`${error.code}: ${error.message}`);

@@ -3,6 +3,7 @@ import { parseOptions } from '../../core/options.js';
 import type { DeviceRuntime } from '../device.js';
 import type { HostCopies } from '../launch/host-copies.js';
 import { type Recorder, record } from '../launch/recorder.js';
+import type { Order } from '../orders.js';
 import { Scratch } from '../scratch.js';
 import { rejecting } from '../streams/cancellation.js';
 import { type JobOptions, jobOptions } from '../streams/stream.js';
@@ -22,36 +23,43 @@ export class CapturedGraph implements Graph {
   readonly #device: DeviceRuntime;
   readonly #scratch: Scratch;
   readonly #copies: HostCopies;
-  #sequence: Sequence | undefined;
+  readonly #sequence: Sequence | undefined;
+  /** Undefined once disposed. */
+  #orders: readonly Order[] | undefined;
 
   constructor(device: DeviceRuntime, describe: (recorder: Recorder) => void) {
     this.#device = device;
     this.#scratch = new Scratch(device);
     try {
-      const { orders, copies } = record(device, this.#scratch, describe, undefined);
+      const { orders, copies } = record(device, this.#scratch, describe, false);
       this.#copies = copies;
-      this.#sequence = new Sequence(device.backend.graphs, orders);
+      // Each run of a cancellable kernel has a flag of its own, which no recording could name.
+      const canRecord = !orders.some((order) => order.kind === 'launch' && order.ready.stoppable);
+      const sequence = canRecord ? new Sequence(device.backend.graphs, orders) : undefined;
+      this.#sequence = sequence;
+      this.#orders = sequence ? [{ kind: 'replay', sequence }] : orders;
     } catch (error) {
       this.#scratch.dispose();
       throw error;
     }
-    this.native = this.#sequence.isNative;
+    this.native = this.#sequence?.isNative ?? false;
   }
 
   replay(given?: JobOptions): Promise<void> {
     return rejecting(() => {
       const options = given === undefined ? {} : parseOptions(jobOptions, given, 'replay');
-      const sequence = this.#sequence;
-      if (!sequence) throw new LanewiseError('USE_AFTER_CLOSE', 'The graph has been disposed.');
+      const orders = this.#orders;
+      if (!orders) throw new LanewiseError('USE_AFTER_CLOSE', 'The graph has been disposed.');
       const line = this.#device.admit(options);
-      const commands = this.#copies.upload(this.#device.commands()).add({ kind: 'replay', sequence });
+      const commands = this.#copies.upload(this.#device.commands());
+      for (const order of orders) commands.add(order);
       return this.#copies.download(commands).start(line, options, true);
     });
   }
 
   dispose(): void {
-    if (!this.#device.queue.closed) this.#sequence?.free();
-    this.#sequence = undefined;
+    if (this.#orders && !this.#device.queue.closed) this.#sequence?.free();
+    this.#orders = undefined;
     this.#scratch.dispose();
   }
 

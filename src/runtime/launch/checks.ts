@@ -102,17 +102,17 @@ function gridOf(ready: ReadyKernel, args: Args, { size, groups }: GridOptions): 
   return grid;
 }
 
-/** Checks all of a user's launch. `canBeCancelled` is undefined where a kernel cannot be given a stop flag. */
+/** Checks all of a user's launch. */
 export function checkLaunch(
   device: DeviceRuntime,
   kernel: Kernel,
   args: unknown,
   options: GridOptions & { debug?: boolean },
-  canBeCancelled: boolean | undefined,
+  canBeCancelled: boolean,
 ): CheckedLaunch {
   device.kernels.gate.admit(kernel, 'launch');
   checkNames(kernel, args);
-  const wantsStop = canBeCancelled !== undefined && (kernel.cancellable ?? canBeCancelled);
+  const wantsStop = kernel.cancellable ?? canBeCancelled;
   const ready = device.kernels.get(kernel, options.debug, wantsStop);
   for (const slot of ready.signature.scalars) checkScalar(kernel.name, slot, args[slot.name]);
   let hasHostArrays = false;

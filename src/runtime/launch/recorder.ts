@@ -35,7 +35,7 @@ export function record(
   device: DeviceRuntime,
   scratch: Allocator,
   describe: (recorder: Recorder) => void,
-  cancellable: boolean | undefined,
+  cancellable: boolean,
 ): { orders: DeviceOrder[]; copies: HostCopies } {
   device.queue.requireOpen();
   if (typeof describe !== 'function')

@@ -50,8 +50,7 @@ test('shared memory can be written from', async (backend) => {
 });
 
 test('timed launches get their start and end, in order', async (backend) => {
-  assert.ok(backend.timestamps || !backend.info.software);
-  if (!backend.timestamps) return;
+  assert.ok(backend.timestamps);
   const x = Int32Array.of(1);
   const [buffer, loaded] = [region(backend.allocate(4)), backend.load(stepKernel())];
   // More than one batch holds.

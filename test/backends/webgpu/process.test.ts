@@ -59,7 +59,7 @@ test('a bundle runs without the package, and with it lists devices quietly', { s
     );`;
   const outfile = join(folder, 'app.cjs');
   const options = { bundle: true, minify: true, platform: 'node', logLevel: 'error' } as const;
-  await build({ ...options, stdin: { contents, resolveDir: ROOT }, outfile });
+  await build({ ...options, external: ['koffi'], stdin: { contents, resolveDir: ROOT }, outfile });
   const output = async (env = {}): Promise<string> => {
     const { stdout, stderr } = await node([outfile], env);
     return stdout + stderr;

@@ -121,6 +121,7 @@ describeOn('host memory', [...BACKENDS, 'webgpu', 'cuda model'], (subject) => {
     const buffers = [4 * KIB, 9 * MIB].map((length) => scope.upload(new Uint8Array(length).fill(1)));
     await subject.device.synchronize();
     for (const array of old) {
+      assert.equal(array.length === 0, kind === 'host-visible' || kind === 'managed');
       for (let n = 0; n < 4 * KIB; n++) assert.ok(array[n] !== 1);
       for (let n = 0; n < 4 * KIB; n++) array[n] = 9;
     }
@@ -157,6 +158,15 @@ describeOn('host memory', [...BACKENDS, 'webgpu', 'cuda model'], (subject) => {
     await arena.sync();
     assert.deepEqual([x[0], y[0]], [10, 63]);
   });
+});
+
+test('zeroOnFree wipes a unified buffer too', async () => {
+  await using device = await openDevice({ backend: 'cpu', zeroOnFree: true });
+  const buffer = device.unified('u8', 3);
+  const old = buffer.array.fill(7);
+  buffer.dispose();
+  await device.synchronize();
+  assert.deepEqual([...old], [0, 0, 0]);
 });
 
 test('an arena refuses a second binding, a changed length and use after release', async () => {

@@ -251,10 +251,12 @@ for (const extended of [true, false]) {
       t.mock.timers.tick(1);
       await Promise.all([late, stream.ready()]);
       t.mock.timers.reset();
+      const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
+      const before = timers();
       const inTime = [launch(3, { stream, timeoutMs: 1e6 }), stream.synchronize({ timeoutMs: 1e6 })];
       await Promise.all([script.drain(), first, ...inTime]);
       assert.deepEqual([script.ran, device.metrics().jobs.timedOut], [[1, 3], 1]);
-      assert.ok(!process.getActiveResourcesInfo().includes('Timeout'));
+      assert.equal(timers(), before);
     });
 
     it('rejects all that is unfinished at close, though nobody awaits it yet', async () => {

@@ -1,0 +1,111 @@
+import type { Capabilities } from '../../core/capabilities.js';
+import type { Kernel } from '../../lang/kernel.js';
+import type { PooledBuffer } from '../../runtime/buffer.js';
+import { withScratch } from '../../runtime/scratch.js';
+import type { BuildControl, BuildSettings } from '../approximate/structure.js';
+import { crewFor } from '../kernels/specialise.js';
+import { assign, type Clustering, nearestKernel } from './assign.js';
+import { type Census, type Move, rebalance, refill } from './balance.js';
+import { teamThreads } from './collectives.js';
+import { groupingKernels, recordGrouping } from './grouping.js';
+import { CENTROIDS_AT_ONCE, halveNorms } from './nearest.js';
+import { pickSpread, seededRandom } from './random.js';
+import { averageClusters, moveCentroids } from './update.js';
+
+/** The last rounds move no centroid to another cluster, so that those moved before can settle. */
+const SETTLING_SHARE = 0.2;
+/** Filling an empty cluster can empty another. With fewer distinct rows than clusters it always does. */
+const MAX_REFILLS = 3;
+
+function move(
+  clustering: Clustering,
+  moves: Move[],
+  order: PooledBuffer<'i32'>,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const { device, stride } = clustering;
+  return withScratch(device, (scratch) => {
+    const words = Int32Array.from(moves.flat());
+    const args = { ...clustering, order, moves: scratch.allocate('i32', words.length) };
+    return device
+      .commands()
+      .write(words, args.moves)
+      .launch(moveCentroids({ stride, threads: teamThreads(device.capabilities) }), args, moves.length)
+      .submit({ signal });
+  });
+}
+
+/** Assigns the rows, moves the centroids to their means if asked, and makes the moves of `plan`. Gives their number. */
+function round(
+  clustering: Clustering,
+  averages: boolean,
+  plan: (census: Census) => Move[],
+  signal: AbortSignal | undefined,
+): Promise<number> {
+  const { device, stride, sets = 1, rows, clusters } = clustering;
+  return withScratch(device, async (scratch) => {
+    const { capabilities } = device;
+    const keyCount = sets * clusters;
+    const commands = device.commands();
+    await assign(clustering, commands, scratch, signal);
+    const keys = clustering.labels.slice(0, sets * rows);
+    const grouping = recordGrouping(capabilities, commands, scratch, { keys, keyCount });
+    const args = {
+      ...clustering,
+      ...grouping,
+      centroids: averages ? clustering.centroids : scratch.allocate('f32', keyCount * stride),
+      costs: scratch.allocate('f32', keyCount),
+    };
+    commands.launch(averageClusters({ stride, threads: teamThreads(capabilities) }), args, keyCount);
+    const [starts, costs] = [new Int32Array(keyCount + 1), new Float32Array(keyCount)];
+    await commands.read(grouping.starts, starts).read(args.costs, costs).submit({ signal });
+    const moves = Array.from({ length: sets }, (_, set) => set * clusters).flatMap((first) =>
+      plan({
+        first,
+        starts: starts.subarray(first, first + clusters + 1),
+        costs: costs.subarray(first, first + clusters),
+      }),
+    );
+    if (moves.length > 0) await move(clustering, moves, grouping.order, signal);
+    return moves.length;
+  });
+}
+
+/**
+ * Balanced k-means. It fills `centroids` and `labels`, for any number of clusters from 1 to `rows`. No cluster is
+ * left empty, and the same seed on the same device gives the same result. `kMeansBytes` is what it allocates.
+ */
+export async function kMeans(
+  clustering: Clustering,
+  { seed, iterations }: Pick<BuildSettings, 'seed' | 'iterations'>,
+  { signal, report }: BuildControl,
+): Promise<void> {
+  const { sets = 1, rows, clusters, labels } = clustering;
+  const random = seededRandom(seed);
+  const seeds = Array.from({ length: sets }, (_, set) =>
+    Array.from(
+      pickSpread(rows, clusters, random),
+      (row, n): Move => [set * clusters + n, -1, set * rows + row],
+    ),
+  );
+  await move(clustering, seeds.flat(), labels.slice(0, 0), signal);
+  for (let done = 1; done <= iterations; done++) {
+    const plan = done <= (1 - SETTLING_SHARE) * iterations ? rebalance : refill;
+    await round(clustering, true, (census) => plan(census, random), signal);
+    report(done / (iterations + 1));
+  }
+  for (let refills = 0; refills < MAX_REFILLS; refills++)
+    if ((await round(clustering, false, (census) => refill(census, random), signal)) === 0) break;
+  report(1);
+}
+
+export function kMeansKernels(capabilities: Capabilities, stride: number): Kernel[] {
+  const update = { stride, threads: teamThreads(capabilities) };
+  return [
+    halveNorms({ stride, ...crewFor(capabilities, stride / 4) }),
+    nearestKernel(capabilities, stride, CENTROIDS_AT_ONCE),
+    averageClusters(update),
+    moveCentroids(update),
+    ...groupingKernels(capabilities),
+  ];
+}

@@ -22,7 +22,6 @@ const WASM_NAMES: Partial<Record<PureOp, string>> = {
   bits: 'bitmask',
   lane: 'extract_lane',
   withLane: 'replace_lane',
-  lookup: 'swizzle',
 };
 
 const TOP_BIT_64 = 1n << 63n;
@@ -114,11 +113,21 @@ function byteIndexes(type: Type, lanes: readonly number[]): number[] {
   return lanes.flatMap((lane) => Array.from({ length: width }, (_, byte) => lane * width + byte));
 }
 
-/** Leaves the result of a pure operation on the stack. */
+/** Whether a mask has left every byte from 0 to 15. */
+function holdsNibbles({ source }: Value): boolean {
+  const isMask = ({ source }: Value): boolean =>
+    source?.op === 'splat' &&
+    source.args[0].constant !== undefined &&
+    Number(source.args[0].constant) >>> 4 === 0;
+  return source?.op === 'and' && source.args.some(isMask);
+}
+
+/** Leaves the result of a pure operation on the stack. `relaxed` allows the instructions of relaxed SIMD. */
 export function writeOperation(
   out: FunctionWriter,
   { op, args, immediates }: Pick<PureInstruction, 'op' | 'args' | 'immediates'>,
   type: Type,
+  relaxed = false,
 ): unknown {
   const [a, b, c] = args;
   switch (op) {
@@ -175,6 +184,9 @@ export function writeOperation(
       return out.push(a, b).op('i32x4.dot_i16x8_s');
     case 'dotBytePairs':
       return out.push(a, b).op('i16x8.relaxed_dot_i8x16_i7x16_s');
+    case 'lookup':
+      // On x64 the strict form spends a second instruction on indexes that are out of range.
+      return out.push(a, b).op(relaxed && holdsNibbles(b) ? 'i8x16.relaxed_swizzle' : 'i8x16.swizzle');
     case 'any':
       return out.push(a).op('v128.any_true');
     default:

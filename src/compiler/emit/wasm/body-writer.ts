@@ -67,10 +67,12 @@ export class BodyWriter {
   private readonly addresses: Addresses;
   private readonly accesses: Accesses;
   private readonly body: Block;
+  private readonly relaxed: boolean;
   private readonly exits: LoopExit[] = [];
 
-  constructor(out: FunctionWriter, origins: ReadonlyMap<Memory, Origin>, body: Block) {
+  constructor(out: FunctionWriter, origins: ReadonlyMap<Memory, Origin>, body: Block, relaxed: boolean) {
     this.out = out;
+    this.relaxed = relaxed;
     this.body = body;
     this.addresses = new Addresses(out, origins);
     this.accesses = new Accesses(out, this.addresses, usersIn(body));
@@ -101,7 +103,7 @@ export class BodyWriter {
   private instruction(instruction: Instruction): void {
     const { args, results } = instruction;
     if (isPure(instruction)) {
-      writeOperation(this.out, instruction, results[0].type);
+      writeOperation(this.out, instruction, results[0].type, this.relaxed);
       this.out.define(results[0]);
     } else if (instruction.op === 'load') this.accesses.load(instruction.memory, args[0], results);
     else if (instruction.op === 'store') this.accesses.store(instruction.memory, args[0], args.slice(1));

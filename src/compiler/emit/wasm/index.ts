@@ -93,7 +93,8 @@ export function emitWasm(
   out.get(NEXT_GROUP).get(END_GROUP).op('i32.lt_u');
   out.nest('if', () =>
     out.nest('loop', (again) => {
-      new BodyWriter(out, origins, program.body).write();
+      // Only relaxed SIMD gives `bytePairDot`.
+      new BodyWriter(out, origins, program.body, capabilities.bytePairDot).write();
       advance(out, axes);
       increment(out, NEXT_GROUP).get(END_GROUP).op('i32.lt_u').branch('br_if', again);
     }),

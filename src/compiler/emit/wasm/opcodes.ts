@@ -83,6 +83,7 @@ const SIMD_RUNS: readonly Run[] = [
   [0xec, 'f64x2', FLOAT_LANE_ARITHMETIC],
   [0xf8, 'i32x4', 'trunc_sat_f32x4_s trunc_sat_f32x4_u'],
   [0xfa, 'f32x4', 'convert_i32x4_s convert_i32x4_u'],
+  [0x100, 'i8x16', 'relaxed_swizzle'],
   [0x112, 'i16x8', 'relaxed_dot_i8x16_i7x16_s'],
 ];
 

@@ -1,4 +1,7 @@
 import { LanewiseError } from '../../core/errors.js';
+import { cagraFootprint } from '../cagra/footprint.js';
+import { ivfFlatFootprint } from '../ivf-flat/footprint.js';
+import { ivfPqFootprint } from '../ivf-pq/shape.js';
 import type { Algorithm, FootprintOf } from './structure.js';
 
 export const APPROXIMATE_ALGORITHMS = ['ivf-flat', 'ivf-pq', 'cagra'] as const;
@@ -10,7 +13,14 @@ interface Entry {
   load(): Promise<Algorithm>;
 }
 
-const ENTRIES: Partial<Record<ApproximateName, Entry>> = {};
+const ENTRIES: Partial<Record<ApproximateName, Entry>> = {
+  'ivf-flat': {
+    footprint: ivfFlatFootprint,
+    load: async () => (await import('../ivf-flat/ivf-flat.js')).ivfFlat,
+  },
+  'ivf-pq': { footprint: ivfPqFootprint, load: async () => (await import('../ivf-pq/index.js')).ivfPq },
+  cagra: { footprint: cagraFootprint, load: async () => (await import('../cagra/index.js')).cagra },
+};
 
 export function algorithmNamed(name: ApproximateName): Entry {
   const entry = ENTRIES[name];

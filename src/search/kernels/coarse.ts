@@ -34,7 +34,7 @@ export interface CoarseScan {
   readonly queriesPerGroup: number;
 }
 
-function eachBit(word: number, visit: (bit: number) => void): void {
+export function eachBit(word: number, visit: (bit: number) => void): void {
   for (let left = word; left !== 0; left &= left - 1) visit(31 - Math.clz32(left & -left));
 }
 

@@ -1,0 +1,98 @@
+import { bytesOf } from '../../core/dtypes.js';
+import { ceilDiv, roundUp } from '../../core/sizes.js';
+import type { PooledBuffer } from '../../runtime/buffer.js';
+import type { CommandList } from '../../runtime/command-list.js';
+import { pooledBytes } from '../../runtime/memory/slab.js';
+import type { Allocator } from '../../runtime/scratch.js';
+import type { Partition } from '../ivf/partition.js';
+import { groupThreads } from '../kmeans/collectives.js';
+import { type CodeSpec, codeType, moveRows } from './codes.js';
+import { markFarLists, rowTerms } from './decoding.js';
+import { BLOCK_ROWS, type CodeShape, layoutFor, sizesOf } from './shape.js';
+
+/** A partition with a code for each of its places, or *slots*, in the layout that its device scans. */
+export class CodedLists {
+  readonly partition: Partition;
+  readonly spec: CodeSpec;
+  /** A value for each column and entry. */
+  readonly codebooks: PooledBuffer<'f32'>;
+  readonly codes: PooledBuffer<'u8' | 'i32'>;
+  /** See `rowTerms`. Both are empty where no scan reads them. */
+  readonly terms: PooledBuffer<'f32'>;
+  readonly isFar: PooledBuffer<'i32'>;
+
+  /** Its own buffers come from `allocator`, unfilled. */
+  constructor(partition: Partition, { dimension, subVectors, bits }: CodeShape, allocator: Allocator) {
+    const { device, stride, measure } = partition.space;
+    const shape = { dimension, subVectors, bits };
+    const layout = layoutFor(device.capabilities, shape);
+    this.partition = partition;
+    this.spec = { ...shape, stride, measure, layout, threads: groupThreads(device.capabilities) };
+    this.codebooks = allocator.allocate('f32', dimension * 2 ** bits);
+    this.codes = this.allocateCodes(allocator, partition.rows);
+    const hasTerms = measure === 'l2';
+    this.terms = allocator.allocate('f32', hasTerms ? roundUp(partition.rows, BLOCK_ROWS[layout]) : 0);
+    this.isFar = allocator.allocate('i32', hasTerms && layout === 'bytes' ? partition.lists : 0);
+  }
+
+  get bytes(): number {
+    return this.buffers.reduce((sum, { byteLength }) => sum + pooledBytes(byteLength), this.partition.bytes);
+  }
+
+  /** Of the codes as they are saved. */
+  get codeWords(): number {
+    return this.partition.rows * sizesOf(this.spec).rowWords;
+  }
+
+  /** What the kernels read. */
+  get arrays(): Pick<CodedLists, 'codebooks' | 'codes' | 'terms' | 'isFar'> &
+    Pick<Partition, 'centroids' | 'starts' | 'ids'> {
+    const { codebooks, codes, terms, isFar } = this;
+    const { centroids, starts, ids } = this.partition;
+    return { codebooks, codes, terms, isFar, centroids, starts, ids };
+  }
+
+  allocateCodes(allocator: Allocator, rows: number): CodedLists['codes'] {
+    const { layout } = this.spec;
+    const bytes = 4 * roundUp(rows, BLOCK_ROWS[layout]) * sizesOf(this.spec).rowWords;
+    return allocator.allocate(codeType(layout), bytes / bytesOf(codeType(layout)));
+  }
+
+  /** Scans read whole blocks, so the end of the last has to hold something. */
+  clear(commands: CommandList): CommandList {
+    return commands.zero(this.codes).zero(this.terms);
+  }
+
+  /** Copies the codes to or from their saved form. */
+  convert(commands: CommandList, direction: 'save' | 'restore', plain: PooledBuffer<'i32'>): void {
+    const { spec, codes, partition } = this;
+    const none = plain.slice(0, 0);
+    const [from, to, kernel] =
+      direction === 'save'
+        ? [codes, plain, moveRows({ ...spec, source: spec.layout, layout: 'plain' })]
+        : [plain, codes, moveRows({ ...spec, source: 'plain' })];
+    const args = { from, to, count: partition.rows, keys: none, places: none };
+    commands.launch(kernel, args, ceilDiv(partition.rows, spec.threads));
+  }
+
+  /** Fills what follows from the codes. */
+  derive(commands: CommandList): CommandList {
+    const { spec, arrays, partition } = this;
+    if (this.isFar.length > 0) commands.launch(markFarLists(spec), arrays, partition.lists);
+    if (this.terms.length > 0)
+      commands.launch(
+        rowTerms(spec),
+        { ...arrays, count: partition.rows },
+        ceilDiv(partition.rows, spec.threads),
+      );
+    return commands;
+  }
+
+  dispose(): void {
+    for (const part of [this.partition, ...this.buffers]) part.dispose();
+  }
+
+  private get buffers(): PooledBuffer[] {
+    return [this.codebooks, this.codes, this.terms, this.isFar];
+  }
+}

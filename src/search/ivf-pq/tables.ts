@@ -1,0 +1,106 @@
+import { input, output } from '../../lang/args.js';
+import { fn } from '../../lang/fn.js';
+import { type BodyArgs, kernel } from '../../lang/kernel.js';
+import { specialise } from '../kernels/specialise.js';
+import { type CodeSpec, codeType, columnVisitor } from './codes.js';
+import { sizesOf } from './shape.js';
+
+/*
+ * A row's distance has three parts: its list's, its own term (under `l2`), and a sum of entries from a table of
+ * the query's products with the codebooks. So one table serves all the lists that a query probes.
+ */
+
+/** What every scan reads. `probes` and `bases` have `effort` places for each query. */
+export const scanArgs = ({ layout }: CodeSpec) =>
+  ({
+    codes: input(codeType(layout)),
+    ids: input('i32'),
+    terms: input('f32'),
+    starts: input('i32'),
+    probes: input('i32'),
+    bases: input('f32'),
+    effort: 'i32',
+    width: 'i32',
+    allowed: input('u8'),
+    hidden: input('i32'),
+  }) as const;
+
+export type ScanArgs = BodyArgs<ReturnType<typeof scanArgs>>;
+
+export const mayPropose = fn({}, () => ({ ids, allowed, hidden }: ScanArgs, query: number, slot: number) => {
+  if (allowed.length + hidden.length === 0) return true;
+  const id = ids[slot];
+  return (allowed.length === 0 || allowed[id] !== 0) && (hidden.length === 0 || hidden[query] !== id);
+});
+
+/** What multiplies a query's product with a residual in their distance. */
+export const productFactor = ({ measure }: CodeSpec): number => (measure === 'dot' ? -1 : -2);
+
+/** Sorting takes the square of this, so longer lists of probes are sorted in runs. */
+export const SORTED_RUN = 512;
+
+/** Puts run y of query x's probes in order, with their distances. Near lists first give a tight limit early. */
+export const orderProbes = specialise((threads: number) =>
+  kernel(
+    {
+      name: 'pqOrderProbes',
+      threads,
+      checked: false,
+      args: {
+        lists: input('i32'),
+        nProbe: 'i32',
+        scores: input('f32'),
+        pitch: 'i32',
+        probes: output('i32'),
+        bases: output('f32'),
+      },
+      uses: { SORTED_RUN },
+    },
+    (g, { lists, nProbe, scores, pitch, probes, bases }, { SORTED_RUN }) => {
+      const first = g.group.x * nProbe + g.group.y * SORTED_RUN;
+      const length = Math.min(SORTED_RUN, nProbe - g.group.y * SORTED_RUN);
+      const distances = g.shared('f32', SORTED_RUN);
+      for (let n = g.thread.x; n < ((length + 3) & ~3); n += g.groupSize.x)
+        distances[n] = n < length ? scores[g.group.x * pitch + lists[first + n]] : Infinity;
+      g.barrier();
+      for (let n = g.thread.x; n < length; n += g.groupSize.x) {
+        const own = distances[n];
+        let [ahead, places] = [g.splat('i32x4', 0), g.vector('i32x4', [0, 1, 2, 3])];
+        for (let other = 0; other < length; other += 4) {
+          const four = g.load('f32x4', distances, other);
+          ahead = ahead.sub(four.lt(own).or(four.eq(own).and(places.lt(n))));
+          places = places.add(4);
+        }
+        probes[first + ahead.sum()] = lists[first + n];
+        bases[first + ahead.sum()] = own;
+      }
+    },
+  ),
+);
+
+/** The f32 table of query x. Sub-vectors that only fill the last pack get zeros. */
+export const floatTables = specialise((spec: CodeSpec) =>
+  kernel(
+    {
+      name: 'pqFloatTables',
+      threads: spec.threads,
+      checked: false,
+      args: { queries: input('f32'), codebooks: input('f32'), tables: output('f32') },
+      uses: { ...spec, ...sizesOf(spec), factor: productFactor(spec), eachColumn: columnVisitor(spec) },
+    },
+    (g, { queries, codebooks, tables }, uses) => {
+      const { stride, subVectors, bits, entries, tableLength, factor, eachColumn } = uses;
+      const query = g.group.x;
+      for (let at = 4 * g.thread.x; at < tableLength; at += 4 * g.groupSize.x) {
+        let sum = g.splat('f32x4', 0);
+        if (at >> bits < subVectors) {
+          eachColumn(at >> bits, (column) => {
+            const values = g.load('f32x4', codebooks, column * entries + (at & (entries - 1)));
+            sum = values.mulAdd(queries[query * stride + column], sum);
+          });
+        }
+        g.store(tables, query * tableLength + at, sum.mul(factor));
+      }
+    },
+  ),
+);

@@ -47,7 +47,7 @@ interface RowAccess {
 }
 
 /** Rounds a row to multiples of a scale. Norms are summed in code units, where squares are safe. */
-const quantiser = (spec: QuantiserSpec) =>
+export const quantiser = (spec: QuantiserSpec) =>
   fn(
     { uses: { ...spec, slack: roundingSlack(spec.stride), MIN_SCALE, FLUSHED_ERROR, largestMagnitude } },
     (g, { stride, codeStride, width, maxCode, slack, MIN_SCALE, FLUSHED_ERROR, largestMagnitude }) =>
@@ -163,7 +163,7 @@ const screenScale = fn(
     },
 );
 
-function maxQueryCode({ bits, run, stride }: QueryCodeSpec): number {
+export function maxQueryCode({ bits, run, stride }: Pick<QueryCodeSpec, 'bits' | 'run' | 'stride'>): number {
   if (bits === 8) return run ? SCREEN_OFFSET - 1 : MAX_BYTE_CODE;
   // As fine as an i32 sum of the products allows.
   return Math.min(2 ** 15 - 1, Math.floor((2 ** 31 - 1) / (MAX_BYTE_CODE * stride)));

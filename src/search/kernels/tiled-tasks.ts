@@ -92,18 +92,21 @@ const tileWalker = (spec: BoundSpec, stripRows: number) =>
   );
 
 /** Stores a vector of each of four rows so that their words alternate. One counter then indexes rows and queries. */
-const storeInterleaved = fn({}, (g) => (strip: KernelArray<'i32'>, at: number, rows: Vector<'i32x4'>[]) => {
-  g.unroll(2, (half) => {
-    const [low, high] = [0, 2].map((r) =>
-      rows[r].permute(
-        [0, 4, 1, 5].map((lane) => lane + 2 * half),
-        rows[r + 1],
-      ),
-    );
-    g.store(strip, at + 8 * half, low.permute([0, 1, 4, 5], high));
-    g.store(strip, at + 8 * half + 4, low.permute([2, 3, 6, 7], high));
-  });
-});
+export const storeInterleaved = fn(
+  {},
+  (g) => (strip: KernelArray<'i32'>, at: number, rows: Vector<'i32x4'>[]) => {
+    g.unroll(2, (half) => {
+      const [low, high] = [0, 2].map((r) =>
+        rows[r].permute(
+          [0, 4, 1, 5].map((lane) => lane + 2 * half),
+          rows[r + 1],
+        ),
+      );
+      g.store(strip, at + 8 * half, low.permute([0, 1, 4, 5], high));
+      g.store(strip, at + 8 * half + 4, low.permute([2, 3, 6, 7], high));
+    });
+  },
+);
 
 /** Adds to a tile's sums the products of words `first` to `end` of a strip's tile and a panel. */
 const accumulate = fn(

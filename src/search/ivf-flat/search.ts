@@ -1,0 +1,129 @@
+import { ceilDiv } from '../../core/sizes.js';
+import type { PooledBuffer } from '../../runtime/buffer.js';
+import type { CommandList } from '../../runtime/command-list.js';
+import type { Allocator } from '../../runtime/scratch.js';
+import type { Candidates, QueryBatch } from '../approximate/structure.js';
+import type { Partition } from '../ivf/partition.js';
+import { probeBytes, recordPairGroups, recordProbes } from '../ivf/probes.js';
+import { chooseSmallest } from '../ivf/smallest.js';
+import { GROUP_THREADS } from '../kernels/specialise.js';
+import { groupThreads } from '../kmeans/collectives.js';
+import { BLOCK, nameCandidates } from './blocks.js';
+import { TERMS } from './footprint.js';
+import type { Kernels } from './kernel-choice.js';
+import { PAIRS_AT_ONCE } from './tiles.js';
+
+/** With fewer pairs than this for each list, tiles are so empty that streaming is faster. */
+const MIN_TILED_PAIRS = { tasks: 2, lanes: 4 };
+
+/** All that a search reads. */
+export interface CodedLists {
+  readonly partition: Partition;
+  readonly kernels: Kernels;
+  readonly codes: PooledBuffer<'i32'>;
+  readonly terms: PooledBuffer<'f32'>;
+  /** The most blocks that so many lists have, rounded up to a multiple of 4. */
+  blockPitch(nProbe: number): number;
+}
+
+/** Rounding moves a row by a few ranks at most, so this many candidates hold the k nearest. */
+export const widthFor = (k: number): number => k + ceilDiv(k, 4) + 7;
+/** A hidden row can take up one block. */
+export const blocksFor = (k: number): number => widthFor(k) + 1;
+
+export function searchBytes(
+  { partition, kernels, blockPitch }: CodedLists,
+  k: number,
+  nProbe: number,
+): number {
+  const words =
+    nProbe * (kernels.pairWords + TERMS + 1) + blockPitch(nProbe) + blocksFor(k) * (2 * BLOCK + 4);
+  return probeBytes(partition, nProbe) + 4 * words;
+}
+
+export function recordSearch(
+  coded: CodedLists,
+  commands: CommandList,
+  scratch: Allocator,
+  batch: QueryBatch,
+): Candidates {
+  const { partition, kernels, codes, terms } = coded;
+  const { starts, ids, centroids } = partition;
+  const { capabilities } = partition.space.device;
+  const { count, k, effort: nProbe } = batch;
+  const none = ids.slice(0, 0);
+  const choose = (
+    values: PooledBuffer<'f32'>,
+    lengths: PooledBuffer<'i32'>,
+    wanted: number,
+  ): PooledBuffer<'i32'> => {
+    const [pitch, chosen] = [values.length / count, scratch.allocate('i32', count * wanted)];
+    commands.launch(
+      chooseSmallest(groupThreads(capabilities)),
+      { values, pitch, lengths, length: pitch, wanted, chosen },
+      count,
+    );
+    return chosen;
+  };
+
+  const probes = recordProbes(partition, commands, scratch, batch, nProbe);
+  const pairs = count * nProbe;
+  const groups =
+    pairs >= MIN_TILED_PAIRS[capabilities.schedule] * partition.lists
+      ? recordPairGroups(partition, commands, scratch, probes, kernels.tilePairs)
+      : undefined;
+  const slots = pairs + PAIRS_AT_ONCE - 1;
+  const blockPitch = coded.blockPitch(nProbe);
+  const minima = scratch.allocate('f32', count * blockPitch);
+  const args = {
+    ...batch,
+    ...probes,
+    starts,
+    ids,
+    centroids,
+    codes,
+    terms,
+    order: groups?.order ?? none,
+    places: groups?.places ?? none,
+    pairCodes: scratch.allocate('i32', slots * kernels.pairWords),
+    pairTerms: scratch.allocate('f32', slots * TERMS),
+    blockPitch,
+    firstBlocks: scratch.allocate('i32', pairs),
+    blockCounts: scratch.allocate('i32', count),
+  };
+  commands.launch(kernels.codePairs, args, ceilDiv(slots, kernels.codedPerGroup));
+  commands.launch(kernels.layOutBlocks, args, count);
+  if (groups) {
+    const { starts: pairStarts, tileStarts, mostTiles } = groups;
+    const grid = [mostTiles, ceilDiv(partition.rows / partition.lists, kernels.tileRows)];
+    commands.launch(kernels.tile, { ...args, pairStarts, tileStarts, minima }, grid);
+  } else {
+    const every = { ...args, chosen: none, width: 0, distances: minima, rowIds: none };
+    commands.launch(kernels.streamMinima, every, [ceilDiv(blockPitch, kernels.blocksPerGroup), count]);
+  }
+
+  const blocks = blocksFor(k);
+  const rowPitch = blocks * BLOCK;
+  const [rowDistances, rowIds] = [
+    scratch.allocate('f32', count * rowPitch),
+    scratch.allocate('i32', count * rowPitch),
+  ];
+  const again = {
+    ...args,
+    chosen: choose(minima, args.blockCounts, blocks),
+    width: blocks,
+    distances: rowDistances,
+    rowIds,
+  };
+  commands.launch(kernels.streamRows, again, [ceilDiv(blocks, kernels.blocksPerGroup), count]);
+
+  const width = widthFor(k);
+  const candidates = {
+    width,
+    ids: scratch.allocate('i32', count * width),
+    distances: scratch.allocate('f32', count * width),
+  };
+  const naming = { ...candidates, chosen: choose(rowDistances, none, width), rowPitch, rowIds, rowDistances };
+  commands.launch(nameCandidates, naming, ceilDiv(count * width, GROUP_THREADS));
+  return candidates;
+}

@@ -32,6 +32,8 @@ export interface Lease {
   readonly block: Block;
   /** Undefined once released. */
   release: (() => void) | undefined;
+  /** It has to read as zeros, which its first job sees to. Until then it has cost the device nothing. */
+  awaitsZeros?: boolean;
   /** The host's copy of a unified buffer where the two cannot share memory. Each job carries it there and back. */
   readonly mirror?: Uint8Array;
 }

@@ -24,7 +24,7 @@ import type { JobOptions, Stream, StreamOptions } from './streams/stream.js';
 type PlainDType = Exclude<DType, 'bool' | 'f16' | 'bf16'>;
 export type DTypeOf<T> = { [D in PlainDType]: T extends HostArrays[D] ? D : never }[PlainDType];
 
-/** The stream that fills a new buffer. */
+/** The stream that will use a new buffer first. */
 export type FillOptions = Pick<JobOptions, 'stream'>;
 
 /** The calls that make something which holds memory. A device has them, and so does each of its scopes. */

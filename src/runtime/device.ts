@@ -137,7 +137,7 @@ export class DeviceRuntime implements Device, Allocator {
     checkShape(dtype, length);
     const line = this.#lineToFill(options, 'alloc');
     const buffer = this.memory.allocate(dtype, length, line);
-    this.commands().zero(buffer).post(line);
+    buffer.leaseOn(this).awaitsZeros = true;
     return buffer;
   }
 

@@ -65,8 +65,8 @@ export class Resolution {
   /** With `abandonable`, the job's downloads wait for the rest if anything could stop it in between. */
   fill(job: Job, abandonable: boolean, canBeCancelled: boolean): void {
     const { commands, downloadsStart, awaitingFlag } = this;
-    for (const { block } of this.read) block.uses.claim(job, false);
-    for (const { block } of this.written) block.uses.claim(job, true);
+    for (const lease of this.read) claim(lease, job, false);
+    for (const lease of this.written) claim(lease, job, true);
     for (const sequence of this.sequences) sequence.claim(job);
     const hasDownloads = downloadsStart < commands.length;
     const defers = abandonable && hasDownloads && (canBeCancelled || awaitingFlag !== undefined);
@@ -126,6 +126,15 @@ export class Resolution {
       this.written.push(lease);
     }
   }
+}
+
+function claim(lease: Lease, job: Job, writes: boolean): void {
+  const { block, awaitsZeros = false } = lease;
+  block.uses.claim(job, writes || awaitsZeros);
+  if (!awaitsZeros) return;
+  lease.awaitsZeros = false;
+  job.zeros ??= [];
+  job.zeros.push({ kind: 'zero', to: block.region });
 }
 
 const isMirrored = ({ mirror }: Lease): boolean => mirror !== undefined;

@@ -90,6 +90,23 @@ describeOn('buffers', BACKENDS, (subject) => {
     assert.deepEqual(device.memory.usage(), before);
   });
 
+  it('start as zeros in used memory, even if their first job is cancelled', async () => {
+    const { device } = subject;
+    const stream = device.stream('elsewhere');
+    for (const options of [{}, { stream }]) {
+      device.upload(new Int32Array(1000).fill(-1)).dispose();
+      using buffer = device.alloc('i32', 1000);
+      const stop = new AbortController();
+      const ahead = device.launch(countUp, { out: new Int32Array(1) }, options);
+      const dropped = buffer.write(Int32Array.of(7), 0, { ...options, signal: stop.signal });
+      stop.abort();
+      await assert.rejects(dropped, failure('CANCELLED', /cancelled/));
+      assert.deepEqual(await buffer.read(), new Int32Array(1000));
+      await ahead;
+    }
+    await stream.close();
+  });
+
   it('finish their work when disposed, and then refuse more', async () => {
     const { device } = subject;
     const { used } = device.memory.usage();

@@ -148,7 +148,7 @@ for (const extended of [true, false]) {
       const { device, script } = scriptedDevice(extended, options);
       const launch = (k: number, job?: JobOptions, y: DeviceBuffer<'i32'> | Int32Array = x) =>
         device.launch(mix, { k, x: y, y }, job);
-      const x = device.alloc('i32', 1);
+      const x = device.upload(new Int32Array(1));
       return { device, script, launch, x };
     };
 
@@ -330,7 +330,7 @@ test('the failure of work that nobody awaits is reported once, by the next call 
   const buffer = device.upload(Int32Array.of(1));
   await Promise.all([assert.rejects(buffer.read(), lost), buffer.read(), script.drain()]);
   t.mock.method(script.backend, 'submit', fail, { times: 1 });
-  device.alloc('i32', 1);
+  device.upload(Int32Array.of(1));
   await assert.rejects(device.synchronize({ signal: AbortSignal.abort() }), cancelled);
   await assert.rejects(device.synchronize(), lost);
   await device.synchronize();

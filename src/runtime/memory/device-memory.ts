@@ -120,7 +120,7 @@ export class Memory implements DeviceMemory {
       this.#beforeRelease(lease);
       this.pool.release(block);
     };
-    const lease: Lease = { owner: this.#owner, block, release, mirror: undefined };
+    const lease: Lease = { owner: this.#owner, block, release, awaitsZeros: false, mirror: undefined };
     const buffer = new PooledBuffer(dtype, lease, 0, length);
     this.#live.add(lease, buffer);
     return buffer;

@@ -10,6 +10,8 @@ export class Job {
   /** Later jobs of a line have higher numbers. */
   readonly number: number;
   commands: readonly Work[];
+  /** Fills the buffers that it is the first to use. They run even if the job is dropped or refused. */
+  zeros: Work[] | undefined;
   /** Sent only once `commands` have run, so that a cancelled job leaves host arrays alone. */
   downloads: readonly Work[] | undefined;
   /** The buffer lists of its stoppable launches. Each still lacks the flag. */
@@ -61,7 +63,7 @@ export class Job {
   retire(): void {
     this.state = 'over';
     this.commands = NO_WORK;
-    this.next = this.after = this.submission = this.error = undefined;
+    this.zeros = this.next = this.after = this.submission = this.error = undefined;
     if (this.listeners) for (const listener of this.listeners.splice(0)) listener();
   }
 }

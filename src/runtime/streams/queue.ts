@@ -199,6 +199,12 @@ export class Queue {
     const stream = job.line.native;
     // On one queue, the order of sending is enough.
     const after = backend.streams && job.after?.flatMap(({ submission }) => submission ?? []);
+    if (job.zeros) {
+      backend.submit(job.zeros, { stream, after }).catch((error: unknown) => {
+        this.unreported ??= error;
+      });
+      job.zeros = undefined;
+    }
     const timing = this.activity.count(job);
     if (!timing) {
       job.submission = backend.submit(job.commands, (stream || after) && { stream, after });

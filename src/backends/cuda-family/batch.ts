@@ -112,11 +112,7 @@ export class GpuBatch extends Batch {
     });
   }
 
-  override async finish(): Promise<void> {
-    await super.finish().finally(() => this.retire());
-  }
-
-  retire(): void {
+  override retire(): void {
     this.lanes.forget(this);
     this.isSpent = false;
     this.operations = 0;

@@ -29,6 +29,8 @@ export abstract class Batch {
   private readonly stamps: { readonly to: Float64Array; readonly at: number }[] = [];
 
   abstract submit(): void;
+  /** Called when the batch has run, or has been given up after a failure. */
+  retire?(): void;
   protected abstract hasRun(): boolean;
   /** Waits on another thread. */
   protected abstract wait(): Promise<void>;

@@ -10,6 +10,8 @@ export const RING_SIZE = 4;
 export interface Engine<B extends Batch> {
   /** Called at most `RING_SIZE` times, as more batches are needed. */
   newBatch(): B | Promise<B>;
+  /** What has to settle before this can be recorded. If it rejects, so does the submission, and the rest of it is dropped. */
+  obstacle?(work: Work): Promise<unknown> | undefined;
   /** Records as much of a command as the batch has room for, from `done` on, and says how much that was. */
   record(batch: B, command: Command, done: number): number;
   /** With `graphs`. `programOf(graph)` is what the `GraphEngine` built. */
@@ -183,9 +185,14 @@ export class Queue<B extends Batch> {
           const times = command.kind === 'launch' || command.kind === 'replay' ? options?.times : undefined;
           if (command.kind === 'write' && this.isBeingRead(command.from)) await this.flush();
           for (let done = 0; done < extentOf(command) && !this.failure && !hasLostItsArray(command); ) {
+            if (submission.refusal) break;
             if (this.open?.full) this.flush();
             if (!this.open && this.spare.length === 0) await this.makeSpare();
-            else done += this.record(command, done, times, stamp);
+            else {
+              const obstacle = this.engine.obstacle?.(command);
+              if (obstacle) await this.getPast(obstacle, submission);
+              else done += this.record(command, done, times, stamp);
+            }
           }
           if (times) stamp += 2;
         }
@@ -229,6 +236,13 @@ export class Queue<B extends Batch> {
       if (needed.failure) return needed.failure;
     }
     return undefined;
+  }
+
+  private async getPast(obstacle: Promise<unknown>, submission: Submission<B>): Promise<void> {
+    this.flush();
+    await obstacle.catch((error: unknown) => {
+      submission.refusal = error;
+    });
   }
 
   /** Whether an earlier read has yet to fill part of this array. */
@@ -300,6 +314,7 @@ export class Queue<B extends Batch> {
       this.device.failure = error;
     }
     if (batch) {
+      batch.retire?.();
       this.flights.shift();
       this.spare.push(batch);
     }

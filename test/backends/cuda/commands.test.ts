@@ -105,6 +105,7 @@ test('while the device is busy, waiting, compiling and freeing leave the event l
   onModel(async (backend, model) => {
     const other = await driverOn(model).open(0);
     const [buffer, unused] = [region(backend.allocate(4)), other.allocate(4)];
+    const held = model.live.deviceBytes;
     const calls: Call[] = [];
     model.intercept = (call) => void calls.push(call);
     const resume = model.pause();
@@ -117,8 +118,9 @@ test('while the device is busy, waiting, compiling and freeing leave the event l
       polls = model.callsTo('cuEventQuery');
       await new Promise(setImmediate);
     }
-    assert.equal(model.callsTo('cuMemFree'), 0);
+    const heldMeanwhile = model.live.deviceBytes;
     resume();
+    assert.equal(heldMeanwhile, held);
     await pending;
     await until(() => model.live.deviceBytes === 0);
     await other.close();

@@ -34,7 +34,7 @@ export function countDisagreements(data, turns, ours, theirs) {
 
 /** The share of the exact ids that an inexact search found, in any order. */
 export function recall(k, exact, found) {
-  const [wanted, given] = [exact.flat(), found.flat()];
+  const [wanted, given] = [exact, found].map((ids) => Array.from(ids).flat());
   let hits = 0;
   for (let start = 0; start < wanted.length; start += k) {
     const ids = new Set(given.slice(start, start + k));

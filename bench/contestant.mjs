@@ -22,9 +22,11 @@ process.on('exit', () => {
 for (const signal of ['SIGINT', 'SIGTERM'])
   process.on(signal, () => process.exit(128 + constants.signals[signal]));
 
+const FAISS_SCRIPTS = { faiss: 'faiss_flat.py', 'faiss-ivf': 'faiss_ivf.py' };
+
 function commandOf(name) {
-  if (name === 'faiss') return [installFaiss(), join(BENCH, 'contestants/faiss_flat.py')];
-  if (name === 'usearch') installNodePackages();
+  if (name in FAISS_SCRIPTS) return [installFaiss(), join(BENCH, 'contestants', FAISS_SCRIPTS[name])];
+  if (name.startsWith('usearch')) installNodePackages();
   return [process.execPath, join(BENCH, `contestants/${name}.mjs`)];
 }
 

@@ -19,14 +19,13 @@ export const QUERY_COUNT = 1024;
 
 const POOL_VALUES = 2 ** 22;
 const GLOVE_DIMENSION = 100;
+const LATENT = 16;
+const NOISE = 0.1;
 /** Node reads and writes less than 2 GiB at a time. */
 const PIECE_VALUES = 2 ** 24;
 
-/**
- * Gives a function that makes the next rows of a fixed standard normal sequence. A row mixes two
- * stretches of a pool of normal values, which is many times quicker than drawing each value.
- */
-export function normalRows(dimension) {
+/** `halfNormal` has a variance of a half. */
+function randomSource() {
   let state = 0x9e3779b9;
   const uniform = () => {
     state ^= state << 13;
@@ -34,9 +33,39 @@ export function normalRows(dimension) {
     state ^= state << 5;
     return (state >>> 0) / 2 ** 32;
   };
-  const pool = new Float32Array(POOL_VALUES + dimension).map(
-    () => Math.sqrt(-Math.log(uniform())) * Math.cos(2 * Math.PI * uniform()),
-  );
+  return { uniform, halfNormal: () => Math.sqrt(-Math.log(uniform())) * Math.cos(2 * Math.PI * uniform()) };
+}
+
+/**
+ * Gives a function that makes rows from a random linear map of 16 normal values, plus a tenth as much noise.
+ * Real embeddings likewise have far fewer degrees of freedom than values, and no index helps on data without.
+ */
+export function lowRankRows(dimension) {
+  const { halfNormal } = randomSource();
+  const basis = new Float32Array(LATENT * dimension).map(() => halfNormal() * Math.sqrt(2 / LATENT));
+  const noise = normalRows(dimension);
+  return (rows) => {
+    const values = noise(rows);
+    const latent = new Float32Array(LATENT);
+    for (let start = 0; start < values.length; start += dimension) {
+      for (let n = 0; n < LATENT; n++) latent[n] = Math.SQRT2 * halfNormal();
+      for (let i = 0; i < dimension; i++) {
+        let sum = NOISE * values[start + i];
+        for (let n = 0; n < LATENT; n++) sum += latent[n] * basis[i * LATENT + n];
+        values[start + i] = sum;
+      }
+    }
+    return values;
+  };
+}
+
+/**
+ * Gives a function that makes the next rows of a fixed standard normal sequence. A row mixes two
+ * stretches of a pool of normal values, which is many times quicker than drawing each value.
+ */
+export function normalRows(dimension) {
+  const { uniform, halfNormal } = randomSource();
+  const pool = new Float32Array(POOL_VALUES + dimension).map(halfNormal);
   return (rows) => {
     const values = new Float32Array(rows * dimension);
     for (let start = 0; start < values.length; start += dimension) {

@@ -5,8 +5,11 @@ import { build, installIfNeeded } from '../scripts/project.mjs';
 import { readCommandLine } from './command-line.mjs';
 import { PEERS } from './contestant.mjs';
 import { DATA_SETS } from './data.mjs';
+import { measureApproximate } from './parts/approximate.mjs';
+import { measureAtScale } from './parts/at-scale.mjs';
 import { measureMemory } from './parts/memory.mjs';
 import { measureOwnKernels } from './parts/own-kernels.mjs';
+import { measureRecall } from './parts/recall.mjs';
 import { measureRuntime } from './parts/runtime.mjs';
 import { measureScaling } from './parts/scaling.mjs';
 import { measureSearch } from './parts/search.mjs';
@@ -20,6 +23,9 @@ const PARTS = {
   'start-up': measureStartUp,
   runtime: measureRuntime,
   kernels: measureOwnKernels,
+  approximate: measureApproximate,
+  recall: measureRecall,
+  million: (settings) => measureAtScale({ ...settings, rows: Math.min(1_000_000, settings.maxRows) }),
 };
 const METRICS = ['sqeuclidean', 'cosine', 'dot'];
 
@@ -33,6 +39,7 @@ const USAGE = `Usage: npm run bench -- [${Object.keys(PARTS).join('] [')}] [opti
   --threads N       for every contestant (default: all cores)
   --backend NAME    ours (default cpu)
   --max-rows N      where scaling stops (default 2000000)
+  --chart FILE      where approximate draws recall against throughput, as SVG
   --json FILE       also write the figures as JSON
   --no-build        measure dist/ as it is`;
 
@@ -46,6 +53,7 @@ const { values, parts, among, count } = readCommandLine(USAGE, Object.keys(PARTS
   threads: text(String(availableParallelism())),
   backend: text('cpu'),
   'max-rows': text('2000000'),
+  chart: text(),
   json: text(),
   'no-build': { type: 'boolean' },
 });
@@ -59,6 +67,7 @@ const settings = {
   threads: count(values.threads),
   backend: values.backend,
   maxRows: count(values['max-rows']),
+  chart: values.chart && resolve(process.env.INIT_CWD ?? '.', values.chart),
   k: 10,
 };
 

@@ -1,44 +1,8 @@
 """Faiss IndexFlat as a contestant. contestant.mjs describes the exchange."""
 
-import ctypes
-import platform
-import sys
-from pathlib import Path
+from faiss_setup import describe_build, load
+from serve import job, serve
 
-import faiss
-from serve import job, read_rows, serve
-
-OPENBLAS_WITH_OPENMP = 2
-
-
-def describe_build():
-    """Refuses a build that is slower than Faiss can be, since that would flatter us."""
-    options = faiss.get_compile_options().split()
-    if platform.machine() in ("x86_64", "AMD64") and "AVX2" not in options:
-        sys.exit("Faiss did not load its AVX2 build.")
-    library = next(Path(sys.prefix).glob("lib/libopenblas.*"), None) or "openblas"
-    blas = ctypes.CDLL(str(library))
-    if blas.openblas_get_parallel() != OPENBLAS_WITH_OPENMP:
-        sys.exit("Faiss did not load the OpenMP build of OpenBLAS.")
-    blas.openblas_get_corename.restype = ctypes.c_char_p
-    return (
-        f"Faiss {faiss.__version__} ({' '.join(options)}): IndexFlat, with OpenBLAS's "
-        f"{blas.openblas_get_corename().decode()} kernels on {blas.openblas_get_num_threads()} "
-        "OpenMP threads. Faiss shares out queries, not rows, so one query uses one thread."
-    )
-
-
-def main():
-    dimension = job["dimension"]
-    faiss.omp_set_num_threads(job["threads"])
-    base, queries = read_rows("base"), read_rows("queries")
-    if job["metric"] == "cosine":
-        # Faiss's way to cosine. It is done here, outside the timed calls.
-        faiss.normalize_L2(base)
-        faiss.normalize_L2(queries)
-    index = (faiss.IndexFlatL2 if job["metric"] == "sqeuclidean" else faiss.IndexFlatIP)(dimension)
-    index.add(base)
-    serve({"description": describe_build()}, queries, lambda batch: index.search(batch, job["k"])[1])
-
-
-main()
+base, queries, index = load()
+index.add(base)
+serve({"description": describe_build("IndexFlat")}, queries, lambda batch: index.search(batch, job["k"])[1])

@@ -11,11 +11,11 @@ process.on('uncaughtExceptionMonitor', ({ message, code }) =>
 export async function answerTurns(introduction, prepare, call) {
   console.log(JSON.stringify(introduction));
   for await (const line of createInterface({ input: process.stdin })) {
-    const { count, starts } = JSON.parse(line);
+    const { count, starts, ...settings } = JSON.parse(line);
     const times = [];
     const answers = [];
     for (const start of starts) {
-      const prepared = prepare(count, start);
+      const prepared = prepare(count, start, settings);
       const began = performance.now();
       const found = await call(prepared);
       times.push(performance.now() - began);
@@ -25,10 +25,14 @@ export async function answerTurns(introduction, prepare, call) {
   }
 }
 
-/** `search` takes queries and gives their ids. */
-export function serve(introduction, search) {
+/** `search` takes queries, and what `configure` makes of the turn's other fields. It gives their ids. */
+export function serve(introduction, search, configure = (settings) => settings) {
   const queries = readFloats(job.queries);
   // A copy, because usearch reads a view's buffer from its beginning.
   const batchOf = (count, start) => queries.slice(start * job.dimension, (start + count) * job.dimension);
-  return answerTurns(introduction, batchOf, search);
+  return answerTurns(
+    introduction,
+    (count, start, settings) => [batchOf(count, start), configure(settings)],
+    (prepared) => search(...prepared),
+  );
 }

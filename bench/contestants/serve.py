@@ -26,11 +26,13 @@ def read_rows(name):
     return numpy.fromfile(job[name], dtype="float32").reshape(-1, job["dimension"])
 
 
-def serve(introduction, queries, search):
+def serve(introduction, queries, search, set_effort=None):
     """Answers turns until standard input ends. `search` takes rows of `queries` and gives ids on the host."""
     say(introduction)
     for line in sys.stdin:
         turn = json.loads(line)
+        if set_effort:
+            set_effort(turn["effort"])
         times, answers = [], []
         for start in turn["starts"]:
             batch = queries[start : start + turn["count"]]

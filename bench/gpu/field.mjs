@@ -92,3 +92,17 @@ export function notesOn(lines) {
     problem ? `${name} gave no figure: ${problem}` : description;
   return [...new Set(lines.map(noteOn))];
 }
+
+/** Measures in this process, on each backend in turn. One that fails gets a note in place of a result. */
+export async function onEachBackend(backends, measure) {
+  const [results, notes] = [[], []];
+  for (const backend of backends) {
+    try {
+      results.push(await measure(backend));
+    } catch ({ code, message }) {
+      if (!ABSENT_BACKEND.includes(code)) process.exitCode = 1;
+      notes.push(`${backend} gave no figure: ${message}`);
+    }
+  }
+  return { results, notes };
+}

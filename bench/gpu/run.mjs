@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { build, installIfNeeded } from '../../scripts/project.mjs';
 import { readCommandLine } from '../command-line.mjs';
 import { describeMachine } from '../report.mjs';
+import { measureApproximate } from './approximate.mjs';
 import { cupy, ours, pytorch } from './field.mjs';
 import { measureLaunches } from './launch.mjs';
 import { measureSearch } from './search.mjs';
@@ -23,6 +24,7 @@ const PARTS = {
     return measureSearch({ rows: ROWS, dimension: 768, k: 100 }, [...peers, ...onGpus], settings);
   },
   cpu: (settings) => measureSearch({ rows: ROWS, dimension: 128, k: 10 }, [ours('cpu'), ...onGpus], settings),
+  approximate: (settings) => measureApproximate(GPU_BACKENDS, settings),
   unified: (settings) => measureUnified(GPU_BACKENDS, settings),
 };
 

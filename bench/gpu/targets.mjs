@@ -1,8 +1,10 @@
 import { describeDevice, figure, printTable, verdict } from '../report.mjs';
 
 export const GPU_BACKENDS = ['cuda', 'vulkan'];
+const LEAST_RECALL = 0.945;
 
 const ONE = (line) => line.count === 1;
+const step = (name) => (line) => line.step === name;
 const MANY = (line) => line.count > 1;
 
 /** Each target is a time (`mostMs`), or a speed (`leastSpeed`) or cost (`mostCost`) relative to a rival's. */
@@ -14,6 +16,15 @@ const TARGETS = [
     { part: 'peers', what: '768, batch', name, calls: MANY, rival: 'pytorch-f16', leastSpeed: 1 },
     { part: 'cpu', what: '128, one query', name, calls: ONE, rival: 'cpu', leastSpeed: 10 },
     { part: 'cpu', what: '128, batch', name, calls: MANY, rival: 'cpu', leastSpeed: 10 },
+    { part: 'approximate', what: 'cagra, 10,000 queries', name, calls: step('cagra search'), mostMs: 5 },
+    { part: 'approximate', what: 'cagra, build', name, calls: step('cagra build'), mostMs: 10_000 },
+    {
+      part: 'approximate',
+      what: 'ivf-flat, 10,000 queries',
+      name,
+      calls: step('ivf-flat search'),
+      mostMs: 10,
+    },
     {
       part: 'unified',
       what: 'Unified, 4 MB',
@@ -46,6 +57,7 @@ function objectionTo(target, [own, rival], small) {
   if (own.software || rival?.software) return 'software, not a GPU figure';
   if (target.part === 'launch' || target.part === 'unified') return undefined;
   if (small) return 'small sizes, not judged';
+  if (target.part === 'approximate') return own.recall < LEAST_RECALL ? '**recall too low**' : undefined;
   return own.checkedAgainst ? undefined : 'ids unchecked, not judged';
 }
 

@@ -1,6 +1,7 @@
 // Opt-in, because some hosts forbid managed memory.
 import { describeDevice, figure, printTable } from '../report.mjs';
 import { alternate, timed, withDevice } from '../timing.mjs';
+import { onEachBackend } from './field.mjs';
 
 const ROUND_TRIP_BYTES = 4e6;
 const FIRST_TOUCH_BYTES = 256e6;
@@ -68,15 +69,7 @@ const measureOn = (backend, { rounds, small }) =>
   });
 
 export async function measureUnified(backends, settings) {
-  const [results, notes] = [[], []];
-  for (const backend of backends) {
-    try {
-      results.push(await measureOn(backend, settings));
-    } catch ({ code, message }) {
-      if (code !== 'LOADER_NOT_FOUND' && code !== 'NO_DEVICE') process.exitCode = 1;
-      notes.push(`${backend}: ${message}`);
-    }
-  }
+  const { results, notes } = await onEachBackend(backends, (backend) => measureOn(backend, settings));
   const columns = {
     Backend: ({ name }) => name,
     Device: describeDevice,

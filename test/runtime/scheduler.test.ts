@@ -296,7 +296,7 @@ for (const extended of [true, false]) {
 
 test('streams that share nothing, or only read it, do not wait for each other', async () => {
   const { device, script } = scriptedDevice(true);
-  const x = device.alloc('i32', 1);
+  const x = device.upload(new Int32Array(1));
   await script.drain();
   for (const k of [1, 2, 3]) device.launch(mix, { k, x, y: new Int32Array(1) }, { stream: `${k}` });
   await script.drain();

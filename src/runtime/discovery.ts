@@ -2,7 +2,7 @@ import { BACKEND_NAMES, type BackendName, type DeviceInfo } from '../core/backen
 import { invalidArgument, type LanewiseError } from '../core/errors.js';
 import { show } from '../core/options.js';
 import { BACKEND_CHOICES, type BackendChoice, resolveBackend } from './backend-choice.js';
-import { hasDriver, withDriver } from './drivers.js';
+import { withDriver } from './drivers.js';
 
 export interface BackendProbe {
   readonly backend: BackendName;
@@ -21,7 +21,7 @@ export function probeBackends(): Promise<BackendProbe[]> {
       (found) => ({ backend, devices: found }),
       (problem: LanewiseError) => ({ backend, devices: [], problem }),
     );
-  return Promise.all(BACKEND_NAMES.filter(hasDriver).map(probe));
+  return Promise.all(BACKEND_NAMES.map(probe));
 }
 
 /** A software rasteriser does not count: it is slower than the CPU backend. */

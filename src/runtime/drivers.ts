@@ -1,7 +1,7 @@
 import type { BackendName, Driver } from '../core/backend.js';
 import { LanewiseError } from '../core/errors.js';
 
-const DRIVERS: Partial<Record<BackendName, () => Promise<Driver>>> = {
+const DRIVERS: Record<BackendName, () => Promise<Driver>> = {
   cuda: async () => (await import('../backends/cuda/index.js')).cudaDriver,
   hip: async () => (await import('../backends/hip/index.js')).hipDriver,
   vulkan: async () => (await import('../backends/vulkan/index.js')).vulkanDriver,
@@ -9,20 +9,10 @@ const DRIVERS: Partial<Record<BackendName, () => Promise<Driver>>> = {
   cpu: async () => (await import('../backends/cpu/index.js')).cpuDriver,
 };
 
-export const hasDriver = (backend: BackendName): boolean => backend in DRIVERS;
-
 /** Calls into a backend's driver, loading it first. Whatever goes wrong comes out as a LanewiseError. */
 export async function withDriver<T>(backend: BackendName, use: (driver: Driver) => Promise<T>): Promise<T> {
-  const load = DRIVERS[backend];
-  if (!load) {
-    const present = new Intl.ListFormat('en-GB').format(Object.keys(DRIVERS));
-    throw new LanewiseError(
-      'UNSUPPORTED',
-      `This release of Lanewise has no ${backend} backend. It has ${present}.`,
-    );
-  }
   try {
-    return await use(await load());
+    return await use(await DRIVERS[backend]());
   } catch (error) {
     if (error instanceof LanewiseError) throw error;
     throw new LanewiseError(

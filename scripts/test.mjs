@@ -8,6 +8,9 @@ import { build, commandScript, filesBelow, installIfNeeded, ROOT, run } from './
 
 const MIN_LINE_COVERAGE = 88;
 
+/** Node 20 optimises code so early that a test seldom runs long enough to repay it. The flag is particular to its V8. */
+const OPTIMISE_LATER = process.versions.node.startsWith('20.') ? ['--interrupt-budget=700000'] : [];
+
 function fail(message) {
   console.error(message);
   process.exit(1);
@@ -60,9 +63,12 @@ if (skipped) {
 const { transpiledPath, transpileTests } = await import('./transpile-tests.mjs');
 const transpiled = await transpileTests();
 
+const coverage = args.includes('--coverage');
+const preloads = ['test/support/fatal-warnings.ts', ...(coverage ? ['test/support/limit-coverage.ts'] : [])];
 const nodeArgs = [
+  ...OPTIMISE_LATER,
   '--enable-source-maps',
-  `--import=${pathToFileURL(transpiledPath(transpiled, 'test/support/fatal-warnings.ts'))}`,
+  ...preloads.map((path) => `--import=${pathToFileURL(transpiledPath(transpiled, path))}`),
   '--test',
   '--test-reporter=spec',
   `--test-concurrency=${availableParallelism()}`,
@@ -71,7 +77,7 @@ const nodeArgs = [
 ];
 // Node reads extra certificates as it starts, which takes longer than many tests. Only npm needs them.
 const { NODE_EXTRA_CA_CERTS, ...inherited } = process.env;
-run(process.execPath, args.includes('--coverage') ? underCoverage(nodeArgs, transpiled) : nodeArgs, {
+run(process.execPath, coverage ? underCoverage(nodeArgs, transpiled) : nodeArgs, {
   env: {
     ...inherited,
     ...env,

@@ -28,6 +28,7 @@ export type { KernelIdentity, KernelLogEntry } from './runtime/registry/options.
 export type { PrepareOptions } from './runtime/registry/prepare.js';
 export type { CancelOptions } from './runtime/streams/cancellation.js';
 export type { JobOptions, Stream, StreamEvent, StreamOptions } from './runtime/streams/stream.js';
+export type { BatchStats } from './search/batch-stats.js';
 export { type DistanceMatrix, type DistancesOptions, distances } from './search/distances.js';
 export { canFit, type FitOptions, type IndexSizeOptions, indexBytes } from './search/fit.js';
 export type { SearchResult } from './search/hits.js';
@@ -38,4 +39,11 @@ export type { Precision } from './search/layout.js';
 export type { Metric } from './search/metric.js';
 export type { Vectors } from './search/rows.js';
 export { type TopKOptions, topK } from './search/top-k.js';
-export { createIndex, type IndexOptions, type IndexStats, type VectorIndex } from './search/vector-index.js';
+export {
+  createIndex,
+  type IndexOptions,
+  type IndexStats,
+  type LoadOptions,
+  loadIndex,
+  type VectorIndex,
+} from './search/vector-index.js';

@@ -13,7 +13,8 @@ export type ErrorCode =
   | 'NO_DEVICE'
   | 'INIT_FAILED'
   | 'DEVICE_LOST'
-  | 'CORRUPT_DATA';
+  | 'CORRUPT_DATA'
+  | 'WRITE_FAILED';
 
 /** Every failure in Lanewise. Programs should test `code`: the message is for people. */
 export class LanewiseError extends Error {

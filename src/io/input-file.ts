@@ -1,11 +1,18 @@
 import { type FileHandle, open, stat } from 'node:fs/promises';
+import { fileURLToPath } from 'node:url';
 import { getSystemErrorMap } from 'node:util';
 import { type ErrorCode, invalidArgument, LanewiseError, throwIfCancelled } from '../core/errors.js';
-import type { LongOperationOptions } from '../core/options.js';
+import { type LongOperationOptions, show } from '../core/options.js';
 import { KIB } from '../core/sizes.js';
 
 /** Small enough that parsing one piece of text does not hold up the event loop. */
 const TEXT_PIECE_BYTES = 256 * KIB;
+
+export function pathOf(source: unknown, caller: string): string {
+  if (source instanceof URL && source.protocol === 'file:') return fileURLToPath(source);
+  if (typeof source === 'string') return source;
+  throw invalidArgument(`${caller} takes a path or a file URL, not ${show(source)}.`);
+}
 
 function unreadable(path: string, cause: unknown): LanewiseError {
   const { errno = 0, message } = cause as NodeJS.ErrnoException;

@@ -1,15 +1,7 @@
 import { extname } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import * as z from 'zod/mini';
-import { invalidArgument } from '../core/errors.js';
-import {
-  type LongOperationOptions,
-  longOperationFields,
-  oneOf,
-  parseOptions,
-  show,
-} from '../core/options.js';
-import { InputFile } from './input-file.js';
+import { type LongOperationOptions, longOperationFields, oneOf, parseOptions } from '../core/options.js';
+import { InputFile, pathOf } from './input-file.js';
 import { readJsonLines } from './json-lines.js';
 import { readNpy } from './npy.js';
 import { readTable } from './table/read-table.js';
@@ -65,16 +57,10 @@ function formatOf(file: InputFile): VectorFormat {
   throw file.error(undefined, problem, 'UNSUPPORTED');
 }
 
-function pathOf(source: unknown): string {
-  if (source instanceof URL && source.protocol === 'file:') return fileURLToPath(source);
-  if (typeof source === 'string') return source;
-  throw invalidArgument(`readVectors takes a path or a file URL, not ${show(source)}.`);
-}
-
 /** Reads a file of vectors as f32. `onProgress` counts bytes of the file. */
 export async function readVectors(path: string | URL, options?: ReadVectorsOptions): Promise<VectorFile> {
   const settings = parseOptions(optionsSchema, options, 'readVectors');
-  const file = await InputFile.open(pathOf(path), settings);
+  const file = await InputFile.open(pathOf(path, 'readVectors'), settings);
   try {
     return await READERS[settings.format ?? formatOf(file)](file, settings);
   } finally {

@@ -8,13 +8,16 @@ const shared = new Map<string | undefined, Promise<DeviceRuntime>>();
  * The given device, or else the one for calls that name none. That one stays open, so that its
  * compiled kernels serve the next call too; idle, it does not keep the process alive.
  */
-export async function deviceOrShared(given: DeviceRuntime | undefined): Promise<DeviceRuntime> {
+export async function deviceOrShared(
+  given: DeviceRuntime | undefined,
+  named?: 'cpu',
+): Promise<DeviceRuntime> {
   given?.queue.requireOpen();
   if (given) return given;
-  const backend = backendFromEnvironment();
+  const backend = named ?? backendFromEnvironment();
   let opening = shared.get(backend);
   if (!opening) {
-    opening = openDevice() as Promise<DeviceRuntime>;
+    opening = openDevice({ backend: named }) as Promise<DeviceRuntime>;
     shared.set(backend, opening);
     opening.catch(() => shared.delete(backend));
   }

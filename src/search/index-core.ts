@@ -3,20 +3,28 @@ import type { LongOperationOptions } from '../core/options.js';
 import { formatBytes, formatCount } from '../core/sizes.js';
 import type { DeviceRuntime } from '../runtime/device.js';
 import { unlessCancelled } from '../runtime/streams/cancellation.js';
-import { Turns } from '../runtime/turns.js';
 import { type ApproximateName, algorithmNamed, effortName } from './approximate/algorithms.js';
 import { Approximation, type Snapshot } from './approximate/approximation.js';
-import { type InTurn, searchKFor, TRUTH_K, type Tuning } from './approximate/calibration.js';
-import { buildFits, type Circumstances, chooseAlgorithm } from './approximate/choice.js';
-import { MIN_STRUCTURE_ROWS } from './approximate/structure.js';
+import { searchKFor, type Tuning } from './approximate/calibration.js';
+import {
+  buildFits,
+  type Circumstances,
+  chooseAlgorithm,
+  isWorthApproximating,
+} from './approximate/choice.js';
+import { type InTurn, TRUTH_K } from './approximate/sample.js';
+import { type BuildControl, MIN_STRUCTURE_ROWS } from './approximate/structure.js';
+import { Batcher } from './batcher.js';
+import { CallOrder } from './call-order.js';
 import { searchExactly } from './exact-search.js';
-import { emptyHits, finishHits, type SearchResult } from './hits.js';
+import { cutHits, emptyHits, finishHits, type SearchResult } from './hits.js';
 import type { IndexSettings, SearchSettings } from './index-options.js';
+import { Ingestion } from './ingestion.js';
 import { layoutOf } from './layout.js';
 import { countAllowed, LiveRows } from './live-rows.js';
 import { unitFor } from './metric.js';
-import { checkFilter, progressCounter } from './options.js';
-import type { Rows } from './rows.js';
+import { checkFilter, DEFAULT_K, progressCounter } from './options.js';
+import type { Rows, Vectors } from './rows.js';
 import { Store } from './store.js';
 
 /** What a search does to meet a recall, and the recall that this gave on rows of the index. */
@@ -41,22 +49,41 @@ interface Rebuild {
 export class IndexCore {
   readonly settings: IndexSettings;
   readonly store: Store;
-  readonly live = new LiveRows();
+  readonly live: LiveRows;
   approximation: Approximation | undefined;
   builds = 0;
   /** Why the last rebuild that nobody awaited failed. */
   rebuildError: unknown;
   /** From the latest search, or else the build. */
   recall: Recall | undefined;
-  private readonly turns = new Turns();
+  readonly batcher: Batcher;
+  private readonly order = new CallOrder();
   private rebuild: Rebuild | undefined;
+  /** Calls of `build` that have not settled. */
+  private readonly building = new Set<Promise<void>>();
+  /** The `version` that the last build took in. */
+  private builtVersion = 0;
+  /** Sizes that a stream has taken the index past, while calls that were made at that size may be waiting. */
+  private readonly outgrown = new Set<number>();
   /** After a failure, the next attempt waits for this many changes. */
   private retryAtChanges = 0;
   private closing: Promise<void> | undefined;
 
-  constructor(device: DeviceRuntime, settings: IndexSettings) {
+  constructor(device: DeviceRuntime, settings: IndexSettings, live = new LiveRows()) {
     this.settings = settings;
+    this.live = live;
     this.store = new Store(device, layoutOf(settings.dimension, settings.precision), settings.metric);
+    this.batcher = new Batcher(
+      {
+        inTurn: (work) => this.besideStreams(work),
+        prepare: (signal) => this.buildIfMissing({ signal }),
+        unitFor: (largest) => this.unitFor(largest),
+        // An exact search could join any, but a large k would slow the rest.
+        classOf: (k) => (this.approximation ? searchKFor(k) : Number(k > TRUTH_K)),
+        search: (queries, options) => this.searchNow(queries, options),
+      },
+      settings,
+    );
   }
 
   get algorithm(): ApproximateName | 'flat' {
@@ -65,7 +92,8 @@ export class IndexCore {
   }
 
   get bytes(): number {
-    return this.closing ? 0 : this.store.bytes + (this.approximation?.bytes ?? 0);
+    const { store, live, approximation } = this;
+    return this.closing ? 0 : store.bytes + live.bytesOn(store.device) + (approximation?.bytes ?? 0);
   }
 
   get isRebuilding(): boolean {
@@ -80,11 +108,7 @@ export class IndexCore {
 
   /** Runs `work` after all earlier calls, and before any later one. */
   inTurn<T>(work: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
-    if (this.closing) return Promise.reject(new LanewiseError('USE_AFTER_CLOSE', 'The index is closed.'));
-    return this.turns.take(() => {
-      this.store.device.queue.requireOpen();
-      return work();
-    }, signal);
+    return this.call(() => this.order.take(this.onOpenDevice(work), signal));
   }
 
   add(rows: Rows, options: LongOperationOptions): Promise<void> {
@@ -95,8 +119,35 @@ export class IndexCore {
     }, options.signal);
   }
 
+  /** Until the source ends, searches and removals go on without its rows, and other calls wait. */
+  async addStream(source: AsyncIterable<Vectors>, options: LongOperationOptions): Promise<void> {
+    const { store, order } = this;
+    const commit = async (signal: AbortSignal): Promise<void> => {
+      const { rows } = store;
+      await store.addStaged(signal);
+      this.outgrown.add(rows);
+      void order.besideStreams(() => this.outgrown.delete(rows));
+      this.rebuildIfDue();
+    };
+    const ingestion = new Ingestion(
+      source,
+      { store, order, dimension: this.settings.dimension, commit },
+      options,
+    );
+    try {
+      await this.call(() =>
+        order.stream(
+          this.onOpenDevice(() => ingestion.run()),
+          options.signal,
+        ),
+      );
+    } finally {
+      await ingestion.closeSource();
+    }
+  }
+
   remove(ids: readonly number[], signal: AbortSignal | undefined): Promise<number> {
-    return this.inTurn(() => {
+    const work = (): number => {
       const { rows } = this.store;
       const stray = ids.find((id) => id >= rows);
       if (stray !== undefined)
@@ -106,29 +157,20 @@ export class IndexCore {
       const count = this.live.remove(ids, rows);
       this.rebuildIfDue();
       return count;
-    }, signal);
+    };
+    const { rows: known } = this.store;
+    return ids.every((id) => id < known) ? this.besideStreams(work, signal) : this.inTurn(work, signal);
   }
 
   /** Takes in every change so far. Only a first build holds up searches. */
-  async build(options: LongOperationOptions): Promise<void> {
-    const { signal } = options;
-    for (let isDone = false; !isDone; ) {
-      // In an object, since the turn must end without waiting for the promise.
-      const step = await this.inTurn(async () => {
-        if (this.rebuild) return { waiting: unlessCancelled(this.rebuild.ended, { signal }), isLast: false };
-        if (this.approximation && this.changes > 0)
-          return { waiting: this.startRebuild(options), isLast: true };
-        await this.buildIfMissing(options);
-        if (!this.approximation) await this.store.build(options);
-        return { isLast: true };
-      }, signal);
-      await step.waiting;
-      isDone = step.isLast;
-    }
+  build(options: LongOperationOptions): Promise<void> {
+    const built = this.catchUp(options).finally(() => this.building.delete(built));
+    this.building.add(built);
+    return built;
   }
 
   calibrate(options: SearchSettings): Promise<Recall> {
-    return this.inTurn(async () => {
+    return this.besideStreams(async () => {
       const { k, signal } = options;
       await this.buildIfMissing({ signal });
       const { approximation } = this;
@@ -146,35 +188,37 @@ export class IndexCore {
   }
 
   search(queries: Rows, options: SearchSettings): Promise<SearchResult> {
-    return this.inTurn(() => this.searchNow(queries, options), options.signal);
+    return (
+      this.batcher.join(queries, options) ??
+      this.besideStreams(() => this.searchNow(queries, options), options.signal)
+    );
   }
 
   /** As `search`, for a caller that holds the turn. */
   async searchNow(queries: Rows, options: SearchSettings): Promise<SearchResult> {
     const { store, live, settings } = this;
-    const { k, signal, onProgress } = options;
-    checkFilter(options.filter, store.rows);
-    const largest = await queries.check(signal);
-    const unit = unitFor(settings.metric, Math.max(store.largest, largest));
+    const { k, ks, signal, onProgress } = options;
+    const own = this.ofFullLength(options.filter);
+    const unit = this.unitFor(await queries.check(signal));
     const hits = emptyHits(queries.count, k);
     if (store.rows === 0 || queries.count === 0) return hits;
     await this.buildIfMissing({ signal });
     const { approximation } = this;
     const endId = approximation?.parts.endId ?? 0;
-    const filter = live.within(options.filter, store.rows);
+    const filter = live.within(own, store.rows);
     const onPairs = progressCounter(queries.count * store.rows, onProgress);
     const search = { store, queries, unit, k, hits, filter, signal };
     if (approximation) {
       const tuning = await this.tune(approximation, options);
       if (!Number.isNaN(tuning.recall)) this.recall = this.describe(tuning);
       const allowed =
-        options.filter && filter
+        own && filter
           ? { allowedCount: countAllowed(filter.subarray(0, endId)) }
           : { allowedCount: live.countBelow(endId), resident: live.on(store.device, endId) };
       await approximation.search({
         ...search,
         ...allowed,
-        largest,
+        ks,
         tuning,
         onQueries: (count) => onPairs(count * endId),
       });
@@ -184,6 +228,7 @@ export class IndexCore {
       shards: store.shards.filter(({ firstId }) => firstId >= endId),
       onPairs,
     });
+    if (ks) cutHits(hits, k, ks);
     return finishHits(hits, k, settings.metric, unit);
   }
 
@@ -201,15 +246,60 @@ export class IndexCore {
   }
 
   close(): Promise<void> {
-    this.closing ??= this.turns
-      .take(() => this.rebuild?.stop.abort())
-      .then(async () => {
-        await this.rebuild?.ended;
-        this.approximation?.dispose();
-        this.live.dispose();
-        this.store.dispose();
-      });
+    this.closing ??= this.call(() => this.order.take(() => undefined)).then(async () => {
+      // Only a rebuild that no call is waiting for is stopped.
+      await Promise.allSettled(this.building);
+      this.rebuild?.stop.abort();
+      await this.rebuild?.ended;
+      this.dispose();
+    });
     return this.closing;
+  }
+
+  /** Frees the memory at once, so nothing may be running. */
+  dispose(): void {
+    this.approximation?.dispose();
+    this.live.dispose();
+    this.store.dispose();
+  }
+
+  /** Grows with every row that is added or removed. */
+  private get version(): number {
+    return this.store.rows + this.live.removed;
+  }
+
+  /** Lets a call take its place in the order. */
+  private call<T>(enter: () => Promise<T>): Promise<T> {
+    if (this.closing) return Promise.reject(new LanewiseError('USE_AFTER_CLOSE', 'The index is closed.'));
+    this.batcher.seal();
+    return enter();
+  }
+
+  private besideStreams<T>(work: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.call(() => this.order.besideStreams(this.onOpenDevice(work), signal));
+  }
+
+  private onOpenDevice<T>(work: () => T): () => T {
+    return () => {
+      this.store.device.queue.requireOpen();
+      return work();
+    };
+  }
+
+  private unitFor(largestInQueries: number): number {
+    return unitFor(this.settings.metric, Math.max(this.store.largest, largestInQueries));
+  }
+
+  /** A filter that was made before a stream ended allows none of its rows. */
+  protected ofFullLength(filter: Uint8Array | undefined): Uint8Array | undefined {
+    const { rows } = this.store;
+    if (!filter || !this.outgrown.has(filter.length)) {
+      checkFilter(filter, rows);
+      return filter;
+    }
+    const full = new Uint8Array(rows);
+    full.set(filter);
+    return full;
   }
 
   /** An effort that the caller names has no measured recall, which is then NaN. */
@@ -253,12 +343,37 @@ export class IndexCore {
     const { algorithm, targetRecall } = this.settings;
     if (algorithm === 'flat' || this.store.rows - this.live.removed < MIN_STRUCTURE_ROWS) return 'flat';
     if (algorithm !== 'auto') return algorithm;
-    return targetRecall === 1 || this.changes < this.retryAtChanges
-      ? 'flat'
-      : chooseAlgorithm(this.circumstances());
+    const { approximation: old } = this;
+    if (targetRecall === 1 || (!old && this.changes < this.retryAtChanges)) return 'flat';
+    const circumstances = this.circumstances();
+    const chosen = chooseAlgorithm(circumstances);
+    const { rows, dimension, device } = circumstances;
+    // Lack of room for a new approximation is no reason to give up the one that works.
+    const keeps = old && chosen === 'flat' && isWorthApproximating(rows, dimension, device.schedule);
+    return keeps ? old.parts.algorithm : chosen;
   }
 
-  private async buildIfMissing(options: LongOperationOptions): Promise<void> {
+  private async catchUp(options: LongOperationOptions): Promise<void> {
+    const { signal } = options;
+    let version: number | undefined;
+    // The promise is in an object, since the turn must end without waiting for it.
+    const step = async (): Promise<{ rebuilt: Promise<void> } | undefined> => {
+      version ??= this.version;
+      if (this.approximation && (this.changes === 0 || this.builtVersion >= version)) return undefined;
+      if (this.rebuild) return { rebuilt: unlessCancelled(this.rebuild.ended, { signal }) };
+      if (this.approximation) return { rebuilt: this.startRebuild(options) };
+      this.retryAtChanges = 0;
+      await this.buildIfMissing(options);
+      if (!this.approximation) await this.store.build(options);
+      return undefined;
+    };
+    for (let next = await this.inTurn(step, signal); next; next = await this.order.between(step, signal)) {
+      await next.rebuilt;
+      if (this.builtVersion >= (version as number)) return;
+    }
+  }
+
+  protected async buildIfMissing(options: LongOperationOptions): Promise<void> {
     if (this.approximation || this.wanted() === 'flat') return;
     try {
       await this.approximate(options, (work) => work());
@@ -270,8 +385,8 @@ export class IndexCore {
   }
 
   /** Called in a turn. It changes nothing until it has succeeded. */
-  private async approximate({ signal, onProgress }: LongOperationOptions, inTurn: InTurn): Promise<void> {
-    const { store, settings, approximation: old } = this;
+  protected async approximate({ signal, onProgress }: LongOperationOptions, inTurn: InTurn): Promise<void> {
+    const { store, settings, version, approximation: old } = this;
     const endId = store.rows;
     const snapshot: Snapshot = {
       store,
@@ -283,18 +398,16 @@ export class IndexCore {
       signal,
       report: (share: number) => onProgress?.({ done: Math.round(share * endId), total: endId }),
     };
-    const wanted = this.wanted();
     store.seal(endId);
     let built: Approximation | undefined;
     try {
-      if (old && !old.parts.rerank) built = await old.extended(snapshot, control);
-      else if (wanted !== 'flat') {
-        this.requireRoom(wanted);
-        built = await Approximation.build(snapshot, wanted, settings, control, inTurn);
-      }
+      built = await this.nextApproximation(snapshot, control, inTurn);
+      const tuning = built && (await this.tune(built, { k: DEFAULT_K, signal }));
       await inTurn(async () => {
         if (built) this.install(built);
         else this.abandonApproximation();
+        this.recall = tuning && this.describe(tuning);
+        this.builtVersion = version;
         this.builds++;
       });
     } catch (error) {
@@ -302,6 +415,29 @@ export class IndexCore {
       store.seal(old?.parts.endId ?? 0);
       throw error;
     }
+  }
+
+  /** Undefined where the exact search is the better one. */
+  protected async nextApproximation(
+    snapshot: Snapshot,
+    control: BuildControl,
+    inTurn: InTurn,
+  ): Promise<Approximation | undefined> {
+    const { approximation: old } = this;
+    if (old && !old.parts.rerank) return old.extended(snapshot, this.settings, control, inTurn);
+    const wanted = this.wanted();
+    if (wanted === 'flat') return undefined;
+    this.requireRoom(wanted);
+    return this.buildAfresh(snapshot, wanted, control, inTurn);
+  }
+
+  protected buildAfresh(
+    snapshot: Snapshot,
+    name: ApproximateName,
+    control: BuildControl,
+    inTurn: InTurn,
+  ): Promise<Approximation> {
+    return Approximation.build(snapshot, name, this.settings, control, inTurn);
   }
 
   private requireRoom(name: ApproximateName): void {
@@ -320,7 +456,7 @@ export class IndexCore {
   }
 
   /** So many rows have been removed that the exact search is the better one. */
-  private abandonApproximation(): void {
+  abandonApproximation(): void {
     this.approximation?.dispose();
     this.approximation = this.recall = undefined;
     this.store.seal(0);
@@ -329,11 +465,17 @@ export class IndexCore {
   private startRebuild({ signal, onProgress }: LongOperationOptions): Promise<void> {
     const stop = new AbortController();
     const either = signal ? AbortSignal.any([signal, stop.signal]) : stop.signal;
-    const done = this.approximate({ signal: either, onProgress }, (work) => this.turns.take(work, either));
-    const forget = (): void => {
+    const done = this.approximate({ signal: either, onProgress }, (work) =>
+      this.order.between(work, either),
+    ).finally(() => {
       this.rebuild = undefined;
-    };
-    this.rebuild = { stop, ended: done.then(forget, forget) };
+    });
+    const ended = done.then(
+      // More may have changed meanwhile.
+      () => void this.order.between(() => this.rebuildIfDue()),
+      () => undefined,
+    );
+    this.rebuild = { stop, ended };
     return done;
   }
 
@@ -341,13 +483,10 @@ export class IndexCore {
     const { approximation, changes } = this;
     if (!approximation || this.rebuild || this.closing || changes < this.retryAtChanges) return;
     if (changes <= this.settings.rebuildThreshold * approximation.parts.rows) return;
-    this.startRebuild({}).then(
-      // More may have changed meanwhile.
-      () => this.inTurn(() => this.rebuildIfDue()).catch(() => undefined),
-      (error: unknown) => {
-        this.rebuildError = error;
-        this.retryAtChanges = 2 * changes;
-      },
-    );
+    this.startRebuild({}).catch((error: unknown) => {
+      if (this.closing) return;
+      this.rebuildError = error;
+      this.retryAtChanges = 2 * changes;
+    });
   }
 }

@@ -1,12 +1,13 @@
 import type { PooledBuffer } from '../runtime/buffer.js';
 import type { DeviceRuntime } from '../runtime/device.js';
+import { pooledBytes } from '../runtime/memory/slab.js';
 
 /** Which ids have not been removed. */
 export class LiveRows {
   removed = 0;
   /** 1 for each live id, and for ids to come. Undefined until one is removed. */
   private bytes: Uint8Array | undefined;
-  private resident: PooledBuffer<'u8'> | undefined;
+  private readonly residents = new Map<DeviceRuntime, PooledBuffer<'u8'>>();
   private counted = { endId: 0, live: 0 };
 
   /** One byte for each id below `endId`, unless all are live. It changes with the next removal. */
@@ -17,7 +18,10 @@ export class LiveRows {
   /** The ids that both a user's filter and removal allow. */
   within(filter: Uint8Array | undefined, endId: number): Uint8Array | undefined {
     const mask = this.mask(endId);
-    return mask && filter ? mask.map((isLive, id) => (filter[id] ? isLive : 0)) : (mask ?? filter);
+    if (!mask || !filter) return mask ?? filter;
+    const both = new Uint8Array(endId);
+    for (let id = 0; id < endId; id++) both[id] = filter[id] * mask[id];
+    return both;
   }
 
   countBelow(endId: number): number {
@@ -30,11 +34,17 @@ export class LiveRows {
   /** The mask on a device, where it stays until the next removal. */
   on(device: DeviceRuntime, endId: number): PooledBuffer<'u8'> | undefined {
     const mask = this.mask(endId);
-    if (mask && this.resident?.length !== endId) {
-      this.dispose();
-      this.resident = device.upload(mask) as PooledBuffer<'u8'>;
+    if (mask && this.residents.get(device)?.length !== endId) {
+      this.residents.get(device)?.dispose();
+      this.residents.delete(device);
+      this.residents.set(device, device.upload(mask) as PooledBuffer<'u8'>);
     }
-    return this.resident;
+    return this.residents.get(device);
+  }
+
+  bytesOn(device: DeviceRuntime): number {
+    const resident = this.residents.get(device);
+    return resident ? pooledBytes(resident.byteLength) : 0;
   }
 
   /** Takes ids below `endId`, and says how many of them were live. */
@@ -51,8 +61,8 @@ export class LiveRows {
   }
 
   dispose(): void {
-    this.resident?.dispose();
-    this.resident = undefined;
+    for (const resident of this.residents.values()) resident.dispose();
+    this.residents.clear();
   }
 
   private reach(endId: number): Uint8Array {

@@ -19,7 +19,7 @@ export const ZERO_MARK = 4;
 export const RIGHT_ANGLE = 2;
 
 /** Sums of 16,384 squares of twice this still fit an f32, and what underflows is 2^113 times smaller. */
-const WORKING_EXPONENT = 50;
+export const WORKING_EXPONENT = 50;
 const MAX_UNIT_EXPONENT = 120;
 
 /**

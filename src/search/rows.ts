@@ -176,8 +176,22 @@ export class Rows {
   }
 }
 
+/** Rows of the library's own making. */
+export const plainRows = (values: Float32Array, dimension: number): Rows =>
+  new Rows(values, { dimension, noun: 'row', expectation: 'rows have' });
+
+/** The largest magnitude, or NaN if any value is NaN. */
+export function largestIn(values: Float32Array): number {
+  let largest = 0;
+  for (let n = 0; n < values.length; n++) {
+    const magnitude = Math.abs(values[n]);
+    if (!(magnitude <= largest)) largest = Math.max(largest, magnitude);
+  }
+  return largest;
+}
+
 /** Without their signs, floats order as their bits do, with Infinity and then NaN on top. */
-function largestMagnitudeBits(bits: Int32Array): number {
+export function largestMagnitudeBits(bits: Int32Array): number {
   let largest = 0;
   for (let n = 0; n < bits.length; n++) {
     const magnitude = bits[n] & 0x7fffffff;

@@ -15,7 +15,7 @@ import { type Metric, measureOf, ZERO_MARK } from './metric.js';
 import type { Rows } from './rows.js';
 import { rowsIn, Shard } from './shard.js';
 
-const MAX_ROWS = 2 ** 31 - 1;
+export const MAX_ROWS = 2 ** 31 - 1;
 const UPLOAD_BYTES = 16 * MIB;
 /** Small shards are copied into a new one up to this size, so that many small adds leave few shards. */
 const MAX_MERGED_BYTES = 256 * MIB;
@@ -23,7 +23,7 @@ const CENTRE_SAMPLES = 255;
 /** With fewer rows, making and using codes costs more than scanning the values. */
 const MIN_CODED_ROWS = 2048;
 /** int8 keeps a row's distance from the centre, which has to fit an f32. */
-const MAX_INT8_VALUE = 1e36;
+export const MAX_INT8_VALUE = 1e36;
 
 /** Which of a user's rows to add, and the largest magnitude among them. */
 export interface RowRange {
@@ -32,6 +32,14 @@ export interface RowRange {
   readonly count: number;
   readonly largest: number;
 }
+
+/** Rows that lie in new shards, from `firstId` on, but are not yet part of the store. */
+export interface StagedRows extends Pick<RowRange, 'count' | 'largest'> {
+  readonly shards: readonly Shard[];
+  readonly firstId: number;
+}
+
+type Fill = (added: readonly Shard[], commands: CommandList) => Promise<void>;
 
 /** The arguments through which the exact kernels read a shard. */
 export interface StoredValues {
@@ -49,7 +57,11 @@ export class Store {
   readonly centre: PooledBuffer<'f32'>;
   shards: readonly Shard[] = [];
   largest = 0;
+  /** Sees rows before they are added. If it fails, they are not. */
+  beforeAdding?: (staged: StagedRows, signal: AbortSignal | undefined) => Promise<void>;
   private rowsWhenCentred = 0;
+  /** The rows of a stream that has not ended. They follow the others, and no search sees them. */
+  private staged: { shards: readonly Shard[]; largest: number } = { shards: [], largest: 0 };
   /** No shard spans this id, and `add` leaves those below it as they are. */
   private sealedEnd = 0;
   /** The rows below this are gone. */
@@ -70,7 +82,7 @@ export class Store {
   }
 
   get bytes(): number {
-    return this.shards.reduce(
+    return [...this.shards, ...this.staged.shards].reduce(
       (sum, { buffer }) => sum + pooledBytes(buffer.byteLength),
       pooledBytes(this.centre.byteLength),
     );
@@ -78,6 +90,11 @@ export class Store {
 
   get sealedShards(): Shard[] {
     return this.shards.filter(({ firstId }) => firstId < this.sealedEnd);
+  }
+
+  /** Codes that are all that is kept cannot be made again, so the first rows fix the centre. */
+  get centresOnNextRows(): boolean {
+    return this.layout.storage === 'int8' && this.rows === 0 && this.staged.shards.length === 0;
   }
 
   usesCodesFor(shards: readonly Shard[]): boolean {
@@ -103,39 +120,51 @@ export class Store {
   }
 
   /** Adds all of the range or, if it fails or is cancelled, none of it. */
-  async add(range: RowRange, { signal, onProgress }: LongOperationOptions = {}): Promise<void> {
-    if (range.count === 0) return;
-    this.requireRoom(range);
-    const absorbed = this.shardsToAbsorb(range.count);
-    const end = this.rows + range.count;
-    const limit = maxShardRows(this.layout, this.device.capabilities);
-    const added: Shard[] = [];
-    try {
-      for (let id = absorbed[0]?.firstId ?? this.rows; id < end; id += limit) {
-        added.push(new Shard(this.device, this.layout, id, Math.min(limit, end - id)));
-      }
-      const commands = this.device.commands();
-      for (const shard of absorbed) added[0].absorb(commands, shard);
-      // Codes that are all that is kept cannot be made again, so the first rows fix the centre.
-      if (this.layout.storage === 'int8' && this.rows === 0) await this.centreOn(range, commands, signal);
-      const step = this.uploadRows();
-      for (const shard of added) {
-        const shardEnd = shard.firstId + shard.rows;
-        for (let id = Math.max(shard.firstId, this.rows); id < shardEnd; id += step) {
-          throwIfCancelled(signal);
-          const count = Math.min(step, shardEnd - id);
-          const piece = range.rows.piece(range.start + id - this.rows, count, this.layout.stride);
-          await this.upload(commands, piece, shard, id - shard.firstId, signal);
-          onProgress?.({ done: id + count - this.rows, total: range.count });
-        }
-      }
-    } catch (error) {
-      for (const shard of added) shard.buffer.dispose();
-      throw error;
-    }
-    for (const shard of absorbed) shard.buffer.dispose();
-    this.shards = [...this.shards.slice(0, this.shards.length - absorbed.length), ...added];
-    this.largest = Math.max(this.largest, range.largest);
+  add(range: RowRange, options: LongOperationOptions = {}): Promise<void> {
+    return this.append(range, options.signal, this.filler(range, this.rows, options));
+  }
+
+  /** As `add`, for rows that `fill` puts into new shards. It has to submit `commands`, which bring in older rows. */
+  async append(
+    range: Pick<RowRange, 'count' | 'largest'>,
+    signal: AbortSignal | undefined,
+    fill: Fill,
+  ): Promise<void> {
+    const { count, largest } = range;
+    if (count === 0) return;
+    this.shards = await this.grown(this.shards, this.rows, range, async (added, commands) => {
+      await fill(added, commands);
+      await this.beforeAdding?.({ shards: added, firstId: this.rows, count, largest }, signal);
+    });
+    this.largest = Math.max(this.largest, largest);
+  }
+
+  /** Puts rows on the device for `addStaged`. Nothing else may be added meanwhile. */
+  async stage(range: RowRange, signal: AbortSignal | undefined): Promise<void> {
+    const firstId = this.rows + rowsIn(this.staged.shards);
+    const shards = await this.grown(
+      this.staged.shards,
+      firstId,
+      range,
+      this.filler(range, firstId, { signal }),
+    );
+    this.staged = { shards, largest: Math.max(this.staged.largest, range.largest) };
+  }
+
+  async addStaged(signal: AbortSignal | undefined): Promise<void> {
+    const { shards, largest } = this.staged;
+    if (shards.length === 0) return;
+    await this.beforeAdding?.({ shards, firstId: this.rows, count: rowsIn(shards), largest }, signal);
+    const absorbed = this.shardsToAbsorb(this.shards, shards[0].rows);
+    this.shards = [...this.shards, ...shards];
+    this.largest = Math.max(this.largest, largest);
+    this.staged = { shards: [], largest: 0 };
+    this.merge([...absorbed, shards[0]]);
+  }
+
+  discardStaged(): void {
+    for (const { buffer } of this.staged.shards) buffer.dispose();
+    this.staged = { shards: [], largest: 0 };
   }
 
   /** Brings the codes beside f32 values up to date. The centre moves each time the rows have doubled. */
@@ -175,20 +204,7 @@ export class Store {
       if (runs.length > 0 && rows <= limit && shardBytes(layout, rows) <= room) runs.at(-1)?.push(shard);
       else runs.push([shard]);
     }
-    for (const run of runs.filter(({ length }) => length > 1)) {
-      let merged: Shard;
-      try {
-        merged = new Shard(device, layout, run[0].firstId, rowsIn(run));
-      } catch {
-        return;
-      }
-      const commands = device.commands();
-      for (const shard of run) merged.absorb(commands, shard);
-      commands.post(device.queue.main);
-      merged.codesCurrent = run.every(({ codesCurrent }) => codesCurrent);
-      for (const shard of run) shard.buffer.dispose();
-      this.shards = this.shards.toSpliced(this.shards.indexOf(run[0]), run.length, merged);
-    }
+    for (const run of runs) this.merge(run);
   }
 
   /** Frees the sealed rows. Ids go on from where they were. */
@@ -204,8 +220,70 @@ export class Store {
     this.centre.dispose();
   }
 
-  private requireRoom({ count, largest }: RowRange): void {
-    if (this.rows + count > MAX_ROWS)
+  /** Joins neighbouring shards, unless there is no memory for that. */
+  private merge(run: readonly Shard[]): void {
+    if (run.length < 2) return;
+    const { device, layout } = this;
+    let merged: Shard;
+    try {
+      merged = new Shard(device, layout, run[0].firstId, rowsIn(run));
+    } catch {
+      return;
+    }
+    const commands = device.commands();
+    for (const shard of run) merged.absorb(commands, shard);
+    commands.post(device.queue.main);
+    merged.codesCurrent = run.every(({ codesCurrent }) => codesCurrent);
+    for (const shard of run) shard.buffer.dispose();
+    this.shards = this.shards.toSpliced(this.shards.indexOf(run[0]), run.length, merged);
+  }
+
+  /** The shards, which end at `firstId`, and more rows after them. If this fails, they are as they were. */
+  private async grown(
+    shards: readonly Shard[],
+    firstId: number,
+    range: Pick<RowRange, 'count' | 'largest'>,
+    fill: Fill,
+  ): Promise<Shard[]> {
+    this.requireRoom(firstId, range);
+    const absorbed = this.shardsToAbsorb(shards, range.count);
+    const end = firstId + range.count;
+    const limit = maxShardRows(this.layout, this.device.capabilities);
+    const added: Shard[] = [];
+    try {
+      for (let id = absorbed[0]?.firstId ?? firstId; id < end; id += limit) {
+        added.push(new Shard(this.device, this.layout, id, Math.min(limit, end - id)));
+      }
+      const commands = this.device.commands();
+      for (const shard of absorbed) added[0].absorb(commands, shard);
+      await fill(added, commands);
+    } catch (error) {
+      for (const shard of added) shard.buffer.dispose();
+      throw error;
+    }
+    for (const shard of absorbed) shard.buffer.dispose();
+    return [...shards.slice(0, shards.length - absorbed.length), ...added];
+  }
+
+  private filler(range: RowRange, firstId: number, { signal, onProgress }: LongOperationOptions): Fill {
+    return async (added, commands) => {
+      if (this.centresOnNextRows) await this.centreOn(range, commands, signal);
+      const step = this.uploadRows();
+      for (const shard of added) {
+        const shardEnd = shard.firstId + shard.rows;
+        for (let id = Math.max(shard.firstId, firstId); id < shardEnd; id += step) {
+          throwIfCancelled(signal);
+          const count = Math.min(step, shardEnd - id);
+          const piece = range.rows.piece(range.start + id - firstId, count, this.layout.stride);
+          await this.upload(commands, piece, shard, id - shard.firstId, signal);
+          onProgress?.({ done: id + count - firstId, total: range.count });
+        }
+      }
+    };
+  }
+
+  private requireRoom(firstId: number, { count, largest }: Pick<RowRange, 'count' | 'largest'>): void {
+    if (firstId + count > MAX_ROWS)
       throw invalidArgument(`An index holds at most ${formatCount(MAX_ROWS)} rows. Nothing was added.`);
     if (this.layout.storage === 'int8' && this.metric !== 'cosine' && largest > MAX_INT8_VALUE) {
       throw invalidArgument(
@@ -223,16 +301,16 @@ export class Store {
   }
 
   /** The last shards, while each is at most twice what follows it: a row is then copied O(log n) times. */
-  private shardsToAbsorb(count: number): Shard[] {
+  private shardsToAbsorb(shards: readonly Shard[], count: number): Shard[] {
     const room = Math.min(MAX_MERGED_BYTES, this.device.pool.room / 2);
     const limit = maxShardRows(this.layout, this.device.capabilities);
-    let [first, rows] = [this.shards.length, count];
-    for (; first > 0 && this.shards[first - 1].firstId >= this.sealedEnd; first--) {
-      const merged = rows + this.shards[first - 1].rows;
+    let [first, rows] = [shards.length, count];
+    for (; first > 0 && shards[first - 1].firstId >= this.sealedEnd; first--) {
+      const merged = rows + shards[first - 1].rows;
       if (merged > 3 * rows || merged > limit || shardBytes(this.layout, merged) > room) break;
       rows = merged;
     }
-    return this.shards.slice(first);
+    return shards.slice(first);
   }
 
   private uploadRows(): number {

@@ -2,10 +2,11 @@ import * as z from 'zod/mini';
 import { dtypeOf } from '../core/dtypes.js';
 import { invalidArgument } from '../core/errors.js';
 import { type LongOperationOptions, longOperationFields, parseOptions, show } from '../core/options.js';
-import { deviceOrShared } from '../runtime/shared-device.js';
+import { pathOf } from '../io/input-file.js';
 import type { Parameters } from './approximate/structure.js';
+import type { BatchStats } from './batch-stats.js';
 import type { SearchResult } from './hits.js';
-import { IndexCore, type Recall } from './index-core.js';
+import type { IndexCore, Recall } from './index-core.js';
 import {
   type AlgorithmName,
   type BuildOptions,
@@ -14,15 +15,27 @@ import {
   type SearchOptions,
   searchOptions,
 } from './index-options.js';
+import { isStream } from './ingestion.js';
 import type { Precision } from './layout.js';
 import type { Metric } from './metric.js';
-import { type DeviceOption, deviceField, dimensionField } from './options.js';
+import { dimensionField } from './options.js';
 import { Rows, type Vectors } from './rows.js';
+import { readIndex, saveIndex } from './saved/index-file.js';
+import { Mirrored, type Routed } from './serving/mirrored.js';
+import {
+  type PlacementOptions,
+  place,
+  placementFields,
+  type ServeOn,
+  serveOnOf,
+} from './serving/placement.js';
 
-export interface IndexOptions extends DeviceOption, BuildOptions {
+export interface IndexOptions extends PlacementOptions, BuildOptions {
   /** Values in a row: at most 16,384. */
   dimension: number;
 }
+
+export interface LoadOptions extends PlacementOptions, LongOperationOptions {}
 
 export interface IndexStats {
   /** What the last build settled on, such as `lists` or `graphDegree`. */
@@ -36,6 +49,11 @@ export interface IndexStats {
   readonly rebuilding: boolean;
   /** Why the last automatic rebuild failed. Searches go on without it. */
   readonly rebuildError: unknown;
+  readonly batcher: BatchStats;
+  /** Where searches run: always `device` if that is a CPU. */
+  readonly serveOn: ServeOn;
+  /** Under `both`, what each side has answered. */
+  readonly routed: Routed | undefined;
 }
 
 /** Vectors on a device. Calls run in the order in which they are made; leave their arrays alone until they settle. */
@@ -47,10 +65,10 @@ export interface VectorIndex extends AsyncDisposable {
   readonly algorithm: Exclude<AlgorithmName, 'auto'>;
   /** The rows added so far, removed or not, which is also the next id. */
   readonly size: number;
-  /** What the index takes from its device's pool. */
+  /** What the index takes from the pools of the devices that it is served on. */
   readonly memoryBytes: number;
-  /** Adds all the rows or none. Ids count from 0 in the order of adding. */
-  add(vectors: Vectors, options?: LongOperationOptions): Promise<void>;
+  /** Adds all the rows or none. Ids count from 0 in the order of adding. Searches do not wait for a stream. */
+  add(vectors: Vectors | AsyncIterable<Vectors>, options?: LongOperationOptions): Promise<void>;
   /** No later search finds these ids, and none is given out again. Resolves to how many were still there. */
   remove(ids: number | ArrayLike<number>, options?: Pick<LongOperationOptions, 'signal'>): Promise<number>;
   /** Takes in every change so far. The first search would otherwise do the first build. */
@@ -58,12 +76,15 @@ export interface VectorIndex extends AsyncDisposable {
   search(queries: Vectors, options?: SearchOptions): Promise<SearchResult>;
   /** The effort that a search with these options makes, and its recall as measured on rows of the index. */
   calibrate(options?: Omit<SearchOptions, 'filter' | 'onProgress'>): Promise<Recall>;
+  /** Writes the index as it is to one file, which replaces any at `path` in one step. Progress counts bytes. */
+  save(path: string | URL, options?: LongOperationOptions): Promise<void>;
   stats(): IndexStats;
   /** Waits for earlier calls, then frees the index's memory. Its device stays open. */
   close(): Promise<void>;
 }
 
-const indexOptions = z.strictObject({ device: deviceField, dimension: dimensionField, ...buildFields });
+const indexOptions = z.strictObject({ ...placementFields, dimension: dimensionField, ...buildFields });
+const loadOptions = z.strictObject({ ...placementFields, ...longOperationFields });
 const longOptions = z.strictObject(longOperationFields);
 const removeOptions = z.pick(longOptions, { signal: true });
 const calibrateOptions = z.omit(searchOptions, { filter: true, onProgress: true });
@@ -105,8 +126,9 @@ class Index implements VectorIndex {
     return this.#core.bytes;
   }
 
-  async add(vectors: Vectors, options?: LongOperationOptions): Promise<void> {
+  async add(vectors: Vectors | AsyncIterable<Vectors>, options?: LongOperationOptions): Promise<void> {
     const parsed = parseOptions(longOptions, options, 'add');
+    if (isStream(vectors)) return this.#core.addStream(vectors, parsed);
     const rows = new Rows(vectors, {
       dimension: this.dimension,
       noun: 'row',
@@ -134,6 +156,11 @@ class Index implements VectorIndex {
     return this.#core.calibrate(parseOptions(calibrateOptions, options, 'calibrate'));
   }
 
+  async save(path: string | URL, options?: LongOperationOptions): Promise<void> {
+    const [file, parsed] = [pathOf(path, 'save'), parseOptions(longOptions, options, 'save')];
+    await this.#core.inTurn(() => saveIndex(this.#core, file, parsed), parsed.signal);
+  }
+
   stats(): IndexStats {
     const { approximation, recall, live, changes, builds, isRebuilding, rebuildError } = this.#core;
     return {
@@ -144,6 +171,9 @@ class Index implements VectorIndex {
       builds,
       rebuilding: isRebuilding,
       rebuildError,
+      batcher: this.#core.batcher.counter.stats(),
+      serveOn: serveOnOf(this.#core),
+      routed: this.#core instanceof Mirrored ? structuredClone(this.#core.routed) : undefined,
     };
   }
 
@@ -157,7 +187,14 @@ class Index implements VectorIndex {
 }
 
 export async function createIndex(options: IndexOptions): Promise<VectorIndex> {
-  const { device, ...settings } = parseOptions(indexOptions, options, 'createIndex');
+  const parsed = parseOptions(indexOptions, options, 'createIndex');
+  const { device, serveOn, minDeviceBatch, cpuDevice, ...settings } = parsed;
   checkSettings(settings, 'createIndex');
-  return new Index(new IndexCore(await deviceOrShared(device), settings));
+  return new Index(await place(parsed, 'createIndex', (create) => create(settings)));
+}
+
+/** Opens what `index.save` wrote, on any backend. Progress counts bytes. */
+export async function loadIndex(path: string | URL, options?: LoadOptions): Promise<VectorIndex> {
+  const [file, parsed] = [pathOf(path, 'loadIndex'), parseOptions(loadOptions, options, 'loadIndex')];
+  return new Index(await place(parsed, 'loadIndex', (create) => readIndex(file, create, parsed)));
 }

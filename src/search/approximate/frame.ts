@@ -5,7 +5,7 @@ import type { Store } from '../store.js';
 import { MAX_FRAMED_VALUE, type RowSource, type Space } from './structure.js';
 
 const FRAME_SAMPLES = 101;
-const MAX_F32 = 3.4028234663852886e38;
+export const MAX_F32 = 3.4028234663852886e38;
 const MAX_UNIT_EXPONENT = 120;
 /** A shift stays well within f32, however tightly the rows crowd around their centre. */
 const MAX_SHIFT = 2 ** 60;

@@ -5,7 +5,7 @@ import { KIB } from '../core/sizes.js';
 import { defaultPoolBytes } from '../runtime/memory/pool.js';
 import { pooledBytes } from '../runtime/memory/slab.js';
 import { algorithmNamed } from './approximate/algorithms.js';
-import { calibrationBytes } from './approximate/calibration.js';
+import { calibrationBytes } from './approximate/sample.js';
 import { MIN_STRUCTURE_ROWS } from './approximate/structure.js';
 import { type BuildOptions, buildFields, checkSettings } from './index-options.js';
 import { layoutOf, storeBytes } from './layout.js';

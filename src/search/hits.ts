@@ -30,6 +30,15 @@ export function emptyHitsOf<Floats extends Float32Array | Float64Array>(
   return { ids: new Int32Array(queries * k).fill(-1), distances };
 }
 
+/** Empties what lies past each query's own k. */
+export function cutHits({ ids, distances }: SearchResult, k: number, ks: readonly number[]): void {
+  for (const [query, own] of ks.entries()) {
+    if (own === k) continue;
+    ids.fill(-1, query * k + own, (query + 1) * k);
+    distances.fill(Infinity, query * k + own, (query + 1) * k);
+  }
+}
+
 /** Turns what kernels ranked by into the metric's distances, in place. */
 export function finishHits(hits: SearchResult, k: number, metric: Metric, unit: number): SearchResult {
   const { ids, distances } = hits;

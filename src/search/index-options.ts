@@ -10,11 +10,23 @@ import { type QueryOptions, queryFields, type StorageOptions, storageFields } fr
 export const MAX_LISTS = 65_536;
 export const MAX_GRAPH_DEGREE = 128;
 export const MAX_INTERMEDIATE_DEGREE = 256;
-const ALGORITHMS = ['auto', 'flat', ...APPROXIMATE_ALGORITHMS] as const;
+const MAX_BATCH_WINDOW_US = 60_000_000;
+const MAX_BATCH_SIZE = 16_384;
+export const ALGORITHMS = ['auto', 'flat', ...APPROXIMATE_ALGORITHMS] as const;
 export type AlgorithmName = (typeof ALGORITHMS)[number];
 
+/** How concurrent searches for one query each are joined into launches. */
+export interface BatchSettings {
+  /** True by default. */
+  readonly batching: boolean;
+  /** How long a search that finds others under way waits for more: 500 microseconds by default. */
+  readonly batchWindowUs: number;
+  /** Queries in one launch: 256 by default. */
+  readonly maxBatchSize: number;
+}
+
 /** How an index is built. What is left out is chosen from the number of rows and their dimension. */
-export interface BuildOptions extends StorageOptions {
+export interface BuildOptions extends StorageOptions, Partial<BatchSettings> {
   /** `auto`, the default, is `flat` until the index is large. */
   algorithm?: AlgorithmName;
   /** The share of the true neighbours that a search should find: 0.95 by default. */
@@ -38,7 +50,7 @@ export interface BuildOptions extends StorageOptions {
   intermediateDegree?: number;
 }
 
-export interface IndexSettings extends BuildSettings {
+export interface IndexSettings extends BuildSettings, BatchSettings {
   readonly dimension: number;
   readonly metric: Metric;
   readonly precision: Precision;
@@ -56,7 +68,11 @@ export interface SearchOptions extends QueryOptions {
   efSearch?: number;
 }
 
-export type SearchSettings = SearchOptions & { readonly k: number };
+export interface SearchSettings extends SearchOptions {
+  readonly k: number;
+  /** Where searches were joined, the hits that each query asked for: at most `k`. The rest are left empty. */
+  readonly ks?: readonly number[];
+}
 
 const shareError = { error: 'must be above 0 and at most 1' };
 const share = z.number(shareError).check(z.gt(0, shareError), z.lte(1, shareError));
@@ -78,6 +94,9 @@ export const buildFields = {
   rerank: z._default(flagField, true),
   graphDegree: z.optional(wholeNumber(2, MAX_GRAPH_DEGREE)),
   intermediateDegree: z.optional(wholeNumber(2, MAX_INTERMEDIATE_DEGREE)),
+  batching: z._default(flagField, true),
+  batchWindowUs: z._default(wholeNumber(0, MAX_BATCH_WINDOW_US), 500),
+  maxBatchSize: z._default(wholeNumber(1, MAX_BATCH_SIZE), 256),
 };
 
 export const searchOptions = z.strictObject({

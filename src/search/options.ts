@@ -9,7 +9,7 @@ import { METRICS, type Metric } from './metric.js';
 
 export const MAX_DIMENSION = 16_384;
 export const MAX_K = 2048;
-const DEFAULT_K = 10;
+export const DEFAULT_K = 10;
 
 export interface DeviceOption {
   /** By default, a device that `openDevice()` picks and that all such calls share. */

@@ -2,23 +2,20 @@ import type { PooledBuffer } from '../../runtime/buffer.js';
 import { pooledBytes } from '../../runtime/memory/slab.js';
 import { withScratch } from '../../runtime/scratch.js';
 import { type ExactSearch, everyQuery, searchExactly } from '../exact-search.js';
+import { DEFAULT_K } from '../options.js';
 import type { Store } from '../store.js';
 import { type ApproximateName, algorithmNamed } from './algorithms.js';
-import {
-  Calibration,
-  type InTurn,
-  type Measurement,
-  type Sample,
-  type Tuning,
-  takeSample,
-} from './calibration.js';
+import { Calibration, type Measurement, type Tuning } from './calibration.js';
 import { type Frame, findFrame, rowSource } from './frame.js';
 import { type Proposer, propose } from './propose.js';
+import { type InTurn, renewSample, type Sample, takeSample } from './sample.js';
+import { shutOutQueries } from './shut-out.js';
 import type { BuildControl, BuildSettings, Structure } from './structure.js';
 
 /** The share of a build's progress that the structure takes. Calibration has the rest. */
 const STRUCTURE_SHARE = 0.9;
-const DEFAULT_K = 10;
+
+type Settings = BuildSettings & { readonly targetRecall: number };
 
 /** All that an approximation is made of, in a form that does not depend on the device, bar the structure. */
 export interface ApproximationParts {
@@ -44,7 +41,8 @@ export interface Snapshot {
 }
 
 export interface ApproximateSearch extends ExactSearch {
-  readonly largest: number;
+  /** The hits that each query needs, if not `k`. */
+  readonly ks?: readonly number[];
   /** How many of the covered ids the filter allows, and the filter itself where it is already on the device. */
   readonly allowedCount: number;
   readonly resident?: PooledBuffer<'u8'>;
@@ -59,6 +57,11 @@ function liveIds({ endId, live }: Snapshot, firstId: number): Int32Array {
   return ids.subarray(0, count);
 }
 
+const forStructure = ({ signal, report }: BuildControl): BuildControl => ({
+  signal,
+  report: (share) => report(share * STRUCTURE_SHARE),
+});
+
 /** A structure over the first rows of a store, and the efforts that it needs. It owns the structure. */
 export class Approximation {
   readonly parts: ApproximationParts;
@@ -70,40 +73,24 @@ export class Approximation {
   static async build(
     snapshot: Snapshot,
     algorithm: ApproximateName,
-    settings: BuildSettings & { readonly targetRecall: number },
-    { signal, report }: BuildControl,
+    settings: Settings,
+    control: BuildControl,
     inTurn: InTurn,
   ): Promise<Approximation> {
     const { store, dimension, endId, live } = snapshot;
+    const { signal } = control;
     const { build } = await algorithmNamed(algorithm).load();
     const ids = liveIds(snapshot, 0);
     const frame = await findFrame(store, ids, signal);
-    const sample = await takeSample(store, ids, live, inTurn, signal);
+    const sample = await takeSample({ store, live, inTurn, signal }, ids);
     const structure = await withScratch(store.device, async (scratch) => {
       const shift = scratch.allocate('f32', frame.shift.length);
       await store.device.commands().write(frame.shift, shift).submit({ signal });
-      const control = { signal, report: (share: number) => report(share * STRUCTURE_SHARE) };
-      return build(rowSource(store, dimension, ids, frame.unit, shift), settings, control);
+      return build(rowSource(store, dimension, ids, frame.unit, shift), settings, forStructure(control));
     });
     const { rerank } = settings;
-    const built = new Approximation(store, {
-      algorithm,
-      structure,
-      frame,
-      endId,
-      rows: ids.length,
-      rerank,
-      sample,
-    });
-    try {
-      if (settings.targetRecall < 1 || !rerank)
-        await built.calibration.tune(DEFAULT_K, settings.targetRecall, signal);
-      report(1);
-    } catch (error) {
-      built.dispose();
-      throw error;
-    }
-    return built;
+    const parts = { algorithm, structure, frame, endId, rows: ids.length, rerank, sample };
+    return new Approximation(store, parts).calibrated(settings, control);
   }
 
   constructor(store: Store, parts: ApproximationParts) {
@@ -122,64 +109,70 @@ export class Approximation {
     return this.parts.structure.bytes + pooledBytes(this.proposer.shift.byteLength);
   }
 
-  /** Without raw rows nothing can be trained or measured again, so the codebooks and the efforts carry over. */
-  async extended(snapshot: Snapshot, control: BuildControl): Promise<Approximation> {
-    const { parts, store, proposer, calibration } = this;
+  /** Without raw rows nothing can be trained again, so the codebooks and the sample carry over. */
+  async extended(
+    snapshot: Snapshot,
+    settings: Settings,
+    control: BuildControl,
+    inTurn: InTurn,
+  ): Promise<Approximation> {
+    const { parts, store, proposer } = this;
     const { dimension, endId, live } = snapshot;
-    const source = rowSource(
-      store,
-      dimension,
-      liveIds(snapshot, parts.endId),
-      parts.frame.unit,
-      proposer.shift,
+    const sample = await renewSample({ store, live, inTurn, signal: control.signal }, parts.sample);
+    const added = liveIds(snapshot, parts.endId);
+    const source = rowSource(store, dimension, added, parts.frame.unit, proposer.shift);
+    const structure = await (parts.structure as Required<Structure>).extended(
+      source,
+      live,
+      forStructure(control),
     );
-    const structure = await (parts.structure as Required<Structure>).extended(source, live, control);
     const rows = liveIds(snapshot, 0).length;
     return new Approximation(store, {
       ...parts,
       structure,
       endId,
       rows,
-      measurements: calibration.measurements,
-    });
+      sample,
+      measurements: [],
+    }).calibrated(settings, control);
   }
 
   /** Fills the hits from the covered ids, with k for each query if that many are allowed. */
   async search(search: ApproximateSearch): Promise<void> {
-    const { store, parts } = this;
-    const { k, hits, filter, allowedCount, tuning } = search;
+    const { store, parts, proposer } = this;
+    const { k, ks, hits, filter, allowedCount, tuning, signal } = search;
+    const { searchK } = tuning;
     const all = everyQuery(search.queries.count);
-    const effort = this.effortFor(tuning, allowedCount, filter !== undefined);
-    const covered = store.shards.filter(({ firstId }) => firstId < parts.endId);
     if (allowedCount === 0) return search.onQueries(all.length);
-    if (effort === undefined) {
-      const onPairs = (pairs: number): void => search.onQueries(pairs / parts.endId);
-      return searchExactly({ ...search, shards: covered, onPairs });
-    }
+    const effort = this.effortFor(tuning, allowedCount);
+    const exact = { ...search, shards: store.shards.filter(({ firstId }) => firstId < parts.endId) };
+    if (effort === undefined)
+      return searchExactly({ ...exact, onPairs: (pairs) => search.onQueries(pairs / parts.endId) });
     await withScratch(store.device, async (scratch) => {
-      let allowed = search.resident;
-      if (filter && !allowed) {
+      const thinning = allowedCount < parts.rows ? filter : undefined;
+      let allowed = thinning && search.resident;
+      if (thinning && !allowed) {
         allowed = scratch.allocate('u8', parts.endId);
-        await store.device
-          .commands()
-          .write(filter.subarray(0, parts.endId), allowed)
-          .submit({ signal: search.signal });
+        await store.device.commands().write(thinning.subarray(0, parts.endId), allowed).submit({ signal });
       }
-      const proposal = { ...search, searchK: tuning.searchK, effort, allowed };
-      await propose(this.proposer, proposal, all);
+      const shutOut =
+        thinning && (await shutOutQueries(proposer, search, thinning, allowedCount, parts.rows));
+      const proposal = { ...search, searchK, effort, allowed };
+      await propose(proposer, proposal, shutOut ? all.filter((query) => !shutOut.has(query)) : all);
 
-      const last = Math.min(k, allowedCount) - 1;
-      const short = all.filter((query) => hits.ids[query * k + last] < 0);
+      // The hits of a query that is shut out are still empty.
+      const short = all.filter(
+        (query) => hits.ids[query * k + Math.min(ks?.[query] ?? k, allowedCount) - 1] < 0,
+      );
       if (short.length === 0) return;
-      if (!parts.rerank) {
-        const [, most] = parts.structure.efforts(tuning.searchK);
-        return propose(this.proposer, { ...proposal, effort: most, onQueries: undefined }, short);
-      }
       for (const query of short) {
         hits.ids.fill(-1, query * k, (query + 1) * k);
         hits.distances.fill(Infinity, query * k, (query + 1) * k);
       }
-      await searchExactly({ ...search, shards: covered, which: short });
+      const [, most] = parts.structure.efforts(searchK);
+      if (parts.rerank) await searchExactly({ ...exact, which: short });
+      else await propose(proposer, { ...proposal, effort: most, onQueries: undefined }, short);
+      if (shutOut?.size) search.onQueries(shutOut.size);
     });
   }
 
@@ -188,14 +181,28 @@ export class Approximation {
     this.proposer.shift.dispose();
   }
 
+  /** Ends a build. If this fails, the approximation is disposed. */
+  private async calibrated(
+    { targetRecall, rerank }: Settings,
+    { signal, report }: BuildControl,
+  ): Promise<this> {
+    try {
+      if (targetRecall < 1 || !rerank) await this.calibration.tune(DEFAULT_K, targetRecall, signal);
+      report(1);
+      return this;
+    } catch (error) {
+      this.dispose();
+      throw error;
+    }
+  }
+
   /** A filter thins the rows, so the search reaches as much further. Undefined where the exact one is the better buy. */
   private effortFor(
     { searchK, effort }: ApproximateSearch['tuning'],
     allowedCount: number,
-    isFiltered: boolean,
   ): number | undefined {
     const { structure, rows, rerank } = this.parts;
-    if (effort === undefined || !isFiltered) return effort;
+    if (effort === undefined || allowedCount === rows) return effort;
     const [, most] = structure.efforts(searchK);
     const raised = Math.round(effort * Math.max(1, rows / allowedCount));
     if (!rerank) return Math.min(raised, most);

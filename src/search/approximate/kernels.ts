@@ -33,25 +33,24 @@ export const gatherRows = specialise((spec: ExactSpec) =>
   ),
 );
 
+/** Where `factors` is not empty, it has one for each query, in place of `factor`. */
 export const frameQueries = specialise(({ threads, width }: Pick<ExactSpec, 'threads' | 'width'>) =>
   kernel(
     {
       name: 'frameQueries',
       threads,
       checked: false,
-      args: { ...FRAME_ARGS, queries: input('f32'), count: 'i32' },
+      args: { ...FRAME_ARGS, queries: input('f32'), factors: input('f32'), count: 'i32' },
       uses: { width, teamRow, framed },
     },
-    (g, { queries, count, factor, shift, bound, into }, { width, teamRow, framed }) => {
+    (g, { queries, count, factor, factors, shift, bound, into }, { width, teamRow, framed }) => {
       const { team, slot, live } = teamRow(width, count);
       if (!live) return;
+      let own = factor;
+      if (factors.length > 0) own = factors[slot];
       for (let column = team.lane * 4; column < shift.length; column += width * 4) {
         const at = slot * shift.length + column;
-        g.store(
-          into,
-          at,
-          framed(g.load('f32x4', queries, at), g.load('f32x4', shift, column), factor, bound),
-        );
+        g.store(into, at, framed(g.load('f32x4', queries, at), g.load('f32x4', shift, column), own, bound));
       }
     },
   ),

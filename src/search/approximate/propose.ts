@@ -3,6 +3,8 @@ import type { PooledBuffer } from '../../runtime/buffer.js';
 import { type Allocator, withScratch } from '../../runtime/scratch.js';
 import type { SearchResult } from '../hits.js';
 import { selectKernel } from '../kernel-set.js';
+import { type Metric, RIGHT_ANGLE } from '../metric.js';
+import { largestIn } from '../rows.js';
 import { type Probe, uploadQueries } from '../scanners.js';
 import { type Frame, inverseScale } from './frame.js';
 import { frameQueries, startSelection } from './kernels.js';
@@ -13,6 +15,7 @@ const MAX_WORKSPACE_BYTES = { tasks: 128 * MIB, lanes: 1024 * MIB };
 /** Multiply-adds for each compute unit between two looks at the signal. */
 const WORK_PER_UNIT = 2 ** 33;
 const SCORING_GROUPS_PER_UNIT = 4;
+const MAX_FACTOR = 2 ** 127;
 
 /** A structure, with what is needed to put queries to it. */
 export interface Proposer {
@@ -27,8 +30,6 @@ export interface Proposer {
 }
 
 export interface Proposal extends Probe {
-  /** The largest magnitude in the queries. */
-  readonly largest: number;
   /** Hits to keep, and the k that the structure searches for, which is no less. */
   readonly k: number;
   readonly searchK: number;
@@ -61,10 +62,15 @@ async function proposeBatch(
   const queries = uploadQueries(proposal, commands, scratch, which);
 
   // A dot product ranks alike at any scale of the query, which may be far from the rows'.
-  const queryUnit = store.metric === 'dot' ? inverseScale(proposal.largest) : frame.unit;
+  const isDot = store.metric === 'dot';
+  const ownFactors = Float32Array.from(isDot ? which : [], (query) =>
+    Math.min(inverseScale(largestIn(proposal.queries.piece(query, 1))) / unit, MAX_FACTOR),
+  );
+  const factors = scratch.allocate('f32', ownFactors.length);
+  if (isDot) commands.write(ownFactors, factors);
   const into = scratch.allocate('f32', queries.length);
-  const factor = Math.min(queryUnit / unit, 2 ** 127);
-  const framing = { queries, count, factor, shift, bound: MAX_FRAMED_VALUE, into };
+  const factor = Math.min(frame.unit / unit, MAX_FACTOR);
+  const framing = { queries, count, factor, factors, shift, bound: MAX_FRAMED_VALUE, into };
   commands.launch(frameQueries(kernels.crew), framing, store.groupsFor(count));
   const allowed = proposal.allowed ?? shift.view('u8', 0, 0);
   const candidates = structure.search(commands, scratch, {
@@ -103,14 +109,25 @@ async function proposeBatch(
   commands.read(lists.bestIds, ids).read(lists.bestDistances, distances);
   await commands.submit({ signal, shape: `approximate search ${count} x ${k}` });
 
-  const scale = rerank ? 1 : (unit / frame.unit) * (unit / queryUnit);
-  const least = store.metric === 'dot' ? -Infinity : 0;
   for (const [n, query] of which.entries()) {
     for (let rank = 0; rank < k; rank++) {
       hits.ids[query * k + rank] = ids[n * k + rank];
-      hits.distances[query * k + rank] = Math.max(least, distances[n * k + rank] * scale);
+      hits.distances[query * k + rank] = distances[n * k + rank];
     }
+    if (rerank) continue;
+    const scale = unit / frame.unit / (isDot ? ownFactors[n] : factor);
+    toExactMeasure(hits.distances.subarray(query * k, (query + 1) * k), scale, store.metric);
   }
+}
+
+/** Turns a query's distances from the structure into what the exact kernels might have given. */
+function toExactMeasure(distances: Float32Array, scale: number, metric: Metric): void {
+  const least = metric === 'dot' ? -Infinity : 0;
+  // Only a marked zero vector is further than opposite from everything.
+  const isZero = distances[0] * scale > 3 * RIGHT_ANGLE;
+  const most = metric !== 'cosine' ? Infinity : isZero ? RIGHT_ANGLE : 2 * RIGHT_ANGLE;
+  for (let rank = 0; rank < distances.length && distances[rank] !== Infinity; rank++)
+    distances[rank] = Math.max(least, Math.min(distances[rank] * scale, most));
 }
 
 function batchSize({ structure }: Proposer, { store, k, searchK, effort }: Proposal): number {

@@ -1,0 +1,46 @@
+import { everyQuery } from '../exact-search.js';
+import { emptyHits } from '../hits.js';
+import { plainRows } from '../rows.js';
+import type { Probe } from '../scanners.js';
+import { type Proposer, propose } from './propose.js';
+
+/** Rows to look at around a query: enough to expect eight allowed ones, where that can be had. */
+const lookFor = (share: number): number => (share >= 0.25 ? 32 : 100);
+/** A query is shut out where the rows around it are this many times thinner than on average. */
+const THINNING = 3;
+const QUERIES_AT_ONCE = 4096;
+
+/**
+ * The queries whose surroundings a filter all but excludes. Their nearest allowed rows are far off and scattered,
+ * so the effort that finds near ones would miss them. A search at the least effort, with no filter, tells.
+ */
+export async function shutOutQueries(
+  proposer: Proposer,
+  { store, queries, unit, signal }: Probe & { readonly signal?: AbortSignal },
+  filter: Uint8Array,
+  allowedRows: number,
+  rows: number,
+): Promise<Set<number>> {
+  const shutOut = new Set<number>();
+  const share = allowedRows / rows;
+  const k = lookFor(share);
+  if (rows - allowedRows < k * (1 - share / THINNING)) return shutOut;
+  const [effort] = proposer.structure.efforts(k);
+  for (let first = 0; first < queries.count; first += QUERIES_AT_ONCE) {
+    const count = Math.min(QUERIES_AT_ONCE, queries.count - first);
+    const some = plainRows(queries.piece(first, count), queries.dimension);
+    const hits = emptyHits(count, k);
+    await propose(
+      proposer,
+      { store, queries: some, unit, k, searchK: k, effort, hits, signal },
+      everyQuery(count),
+    );
+    for (let query = 0; query < count; query++) {
+      let [found, allowed] = [0, 0];
+      for (; found < k && hits.ids[query * k + found] >= 0; found++)
+        if (filter[hits.ids[query * k + found]]) allowed++;
+      if (allowed * THINNING < share * found) shutOut.add(first + query);
+    }
+  }
+  return shutOut;
+}

@@ -28,11 +28,11 @@ export type { KernelIdentity, KernelLogEntry } from './runtime/registry/options.
 export type { PrepareOptions } from './runtime/registry/prepare.js';
 export type { CancelOptions } from './runtime/streams/cancellation.js';
 export type { JobOptions, Stream, StreamEvent, StreamOptions } from './runtime/streams/stream.js';
+export type { Recall } from './search/approximate/effort.js';
 export type { BatchStats } from './search/batch-stats.js';
 export { type DistanceMatrix, type DistancesOptions, distances } from './search/distances.js';
 export { canFit, type FitOptions, type IndexSizeOptions, indexBytes } from './search/fit.js';
 export type { SearchResult } from './search/hits.js';
-export type { Recall } from './search/index-core.js';
 export type { SearchOptions } from './search/index-options.js';
 export { type KnnOptions, knn } from './search/knn.js';
 export type { Precision } from './search/layout.js';

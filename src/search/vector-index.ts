@@ -3,10 +3,11 @@ import { dtypeOf } from '../core/dtypes.js';
 import { invalidArgument } from '../core/errors.js';
 import { type LongOperationOptions, longOperationFields, parseOptions, show } from '../core/options.js';
 import { pathOf } from '../io/input-file.js';
+import type { Recall } from './approximate/effort.js';
 import type { Parameters } from './approximate/structure.js';
 import type { BatchStats } from './batch-stats.js';
 import type { SearchResult } from './hits.js';
-import type { IndexCore, Recall } from './index-core.js';
+import type { IndexCore } from './index-core.js';
 import {
   type AlgorithmName,
   type BuildOptions,

@@ -5,6 +5,7 @@ import { VERSION } from '../core/version.js';
 import { addCompileCommand } from './compile.js';
 import { addDevicesCommand } from './devices.js';
 import { addDoctorCommand } from './doctor.js';
+import { addIndexCommand } from './index-build.js';
 import { describeError } from './output.js';
 import { addSearchCommand } from './search.js';
 
@@ -28,7 +29,8 @@ const program = new Command('lanewise')
           .replaceAll('\n', ' ')}\n`,
       ),
   });
-for (const add of [addDevicesCommand, addDoctorCommand, addSearchCommand, addCompileCommand]) add(program);
+for (const add of [addDevicesCommand, addDoctorCommand, addIndexCommand, addSearchCommand, addCompileCommand])
+  add(program);
 
 try {
   await program.parseAsync();

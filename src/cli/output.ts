@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { DeviceInfo } from '../core/backend.js';
 import { LanewiseError } from '../core/errors.js';
+import type { Recall } from '../index.js';
 
 /** Writes a line of results, and waits while a slow reader catches up. */
 export async function printLine(line: string): Promise<void> {
@@ -19,6 +20,16 @@ export function describeError(error: unknown): string {
 
 export function describeDevice({ backend, index, name }: DeviceInfo): string {
   return `${backend} ${index}, ${name}`;
+}
+
+/** The flag that stands for an option of the library. */
+export const flagFor = (option: string): string =>
+  `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+
+export function describeRecall({ k, recall, nProbe, efSearch }: Recall): string {
+  if (nProbe === undefined && efSearch === undefined) return 'Searches scan every row, so recall is 1.';
+  const effort = nProbe === undefined ? `--ef-search ${efSearch}` : `--n-probe ${nProbe}`;
+  return `Recall@${k} is ${recall.toFixed(3)} at ${effort}, measured on rows of the index.`;
 }
 
 /** An f32 without the noise digits that printing it as a double adds. */

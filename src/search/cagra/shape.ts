@@ -1,0 +1,50 @@
+import { roundUp } from '../../core/sizes.js';
+import type { BuildSettings } from '../approximate/structure.js';
+import { listsFor, type PartitionSettings } from '../ivf/footprint.js';
+import { codeStrideOf } from '../layout.js';
+
+/** From this many rows on, a denser graph repays its build. */
+const LARGE_ROWS = 500_000;
+const DEGREES = { small: 32, large: 64 };
+/** Every search takes its distance to each cell's centroid. */
+const MAX_CELLS = 1024;
+
+/** The words of a record that follow its codes. The first two are floats. */
+export const TAIL = { factor: 0, bias: 1, cell: 2, id: 3 } as const;
+export const codeWordsOf = (stride: number): number => codeStrideOf(stride) / 4;
+/** A record is all that a walk reads to score a node, in one place. */
+export const recordWordsOf = (stride: number): number => codeWordsOf(stride) + Object.keys(TAIL).length;
+
+/** Nodes are the rows, numbered cell by cell, so that neighbours tend to lie together in memory. */
+export type Shape = {
+  readonly rows: number;
+  readonly graphDegree: number;
+  readonly intermediateDegree: number;
+};
+
+export function shapeOf(
+  rows: number,
+  settings: Pick<BuildSettings, 'graphDegree' | 'intermediateDegree'>,
+): Shape {
+  const usual = rows < LARGE_ROWS ? DEGREES.small : DEGREES.large;
+  const wanted = settings.graphDegree ?? Math.min(usual, settings.intermediateDegree ?? usual);
+  const intermediateDegree = Math.min(settings.intermediateDegree ?? 2 * wanted, rows - 1);
+  return {
+    rows,
+    graphDegree: Math.min(wanted, intermediateDegree),
+    intermediateDegree,
+  };
+}
+
+/** The settings for the cells, which are the lists of a partition. */
+export const cellSettings = (rows: number, settings: BuildSettings): PartitionSettings => ({
+  ...settings,
+  lists: Math.min(MAX_CELLS, listsFor(rows, settings)),
+});
+
+/** The records and then the edges, in one buffer. */
+export const graphBytes = ({ rows, graphDegree }: Shape, stride: number): number =>
+  roundUp(4 * rows * (recordWordsOf(stride) + graphDegree), 8);
+
+/** A plan is a query's 16-bit codes, and then their scale, padded to a vector. */
+export const planWordsOf = (stride: number): number => 2 * codeWordsOf(stride) + 4;

@@ -59,7 +59,8 @@ export const layOutBlocks = specialise((threads: number) =>
       let count = 0;
       for (let first = 0; first < nProbe; first += g.groupSize.x) {
         const [pair, live] = [query * nProbe + first + g.thread.x, first + g.thread.x < nProbe];
-        const rows = live ? starts[lists[pair] + 1] - starts[lists[pair]] : 0;
+        const list = live ? lists[pair] : -1;
+        const rows = list < 0 ? 0 : starts[list + 1] - starts[list];
         const { before, total } = groupScan(Math.floor((rows + BLOCK - 1) / BLOCK));
         if (live) firstBlocks[pair] = query * blockPitch + count + before;
         count += total;

@@ -11,7 +11,8 @@ import type {
   SavedStructure,
   Structure,
 } from '../approximate/structure.js';
-import { Partition, stretchOf } from '../ivf/partition.js';
+import { keeping, Partition, stretchOf } from '../ivf/partition.js';
+import { measureGaps, type Reach } from '../ivf/reach.js';
 import { eachResiduals } from '../ivf/residuals.js';
 import { damaged, restoreArray } from '../ivf/restore.js';
 import { codeStrideOf } from '../layout.js';
@@ -29,6 +30,7 @@ const MAX_TERM = 2 ** 64;
 /** Lists of rows, kept as int8 codes of their offsets from the list's centroid. */
 class IvfFlat implements Structure, CodedLists {
   readonly partition: Partition;
+  readonly reach: Reach;
   readonly kernels: Kernels;
   readonly codes: PooledBuffer<'i32'>;
   readonly terms: PooledBuffer<'f32'>;
@@ -37,19 +39,20 @@ class IvfFlat implements Structure, CodedLists {
 
   /** It takes over the partition, even if it fails. */
   static async filled(partition: Partition, fill: (structure: IvfFlat) => Promise<void>): Promise<IvfFlat> {
-    let structure: IvfFlat | undefined;
     try {
-      structure = new IvfFlat(partition);
-      await fill(structure);
-      return structure;
+      return await keeping(partition.space.device, async (kept) => {
+        const structure = new IvfFlat(partition, kept);
+        await fill(structure);
+        return structure;
+      });
     } catch (error) {
-      (structure ?? partition).dispose();
+      partition.dispose();
       throw error;
     }
   }
 
-  private constructor(partition: Partition) {
-    const { space, rows } = partition;
+  private constructor(partition: Partition, allocator: Allocator) {
+    const { space, rows, lists } = partition;
     this.partition = partition;
     this.kernels = chooseKernels(space.device.capabilities, space);
     this.mostBlocks = partition
@@ -57,9 +60,10 @@ class IvfFlat implements Structure, CodedLists {
       .map((size) => ceilDiv(size, BLOCK))
       .sort()
       .reverse();
-    for (let n = 1; n < partition.lists; n++) this.mostBlocks[n] += this.mostBlocks[n - 1];
+    for (let n = 1; n < lists; n++) this.mostBlocks[n] += this.mostBlocks[n - 1];
+    this.reach = { penalties: allocator.allocate('f32', lists), gaps: new Float32Array(lists) };
     // One buffer, so that one launch can always reach both.
-    const both = space.device.allocate('i32', codedBytes(rows, space.stride) / 4);
+    const both = allocator.allocate('i32', codedBytes(rows, space.stride) / 4);
     this.codes = both.slice(0, (rows * codeStrideOf(space.stride)) / 4);
     this.terms = both.view('f32', this.codes.byteLength, rows * TERMS);
   }
@@ -69,7 +73,12 @@ class IvfFlat implements Structure, CodedLists {
   }
 
   get bytes(): number {
-    return this.partition.bytes + pooledBytes(this.codes.byteLength + this.terms.byteLength);
+    const { partition, reach, codes, terms } = this;
+    return (
+      partition.bytes +
+      pooledBytes(reach.penalties.byteLength) +
+      pooledBytes(codes.byteLength + terms.byteLength)
+    );
   }
 
   blockPitch = (nProbe: number): number => roundUp(this.mostBlocks[nProbe - 1], 4);
@@ -93,36 +102,51 @@ class IvfFlat implements Structure, CodedLists {
     return recordSearch(this, commands, scratch, batch);
   }
 
-  save(): SavedStructure {
-    const { parameters, arrays } = this.partition.save();
-    return { parameters, arrays: { ...arrays, codes: this.codes, terms: this.terms } };
+  save(commands: CommandList, scratch: Allocator): SavedStructure {
+    const { partition, reach, codes, terms } = this;
+    const { parameters, arrays } = partition.save();
+    const gaps = scratch.allocate('f32', partition.lists);
+    commands.write(reach.gaps, gaps);
+    return { parameters, arrays: { ...arrays, codes, terms, penalties: reach.penalties, gaps } };
   }
 
   dispose(): void {
-    this.partition.dispose();
-    this.codes.dispose();
+    for (const part of [this.partition, this.reach.penalties, this.codes]) part.dispose();
   }
 }
 
+const isTerm = (value: number): boolean => value >= 0 && value <= MAX_TERM;
+
 export const ivfFlat: Algorithm = {
   async build(source, settings, control) {
+    const { signal } = control;
     const partition = await Partition.build(source, settings, stretchOf(control, 0, PARTITION_SHARE));
-    return IvfFlat.filled(partition, ({ kernels, codes, terms }) =>
-      eachResiduals(source, partition, stretchOf(control, PARTITION_SHARE, 1), (commands, piece) =>
+    return IvfFlat.filled(partition, async ({ kernels, reach, codes, terms }) => {
+      await eachResiduals(source, partition, stretchOf(control, PARTITION_SHARE, 1), (commands, piece) =>
         commands.launch(
           kernels.codeResiduals,
           { ...piece, codes, terms },
           ceilDiv(piece.rows, kernels.codedPerGroup),
         ),
-      ),
-    );
+      );
+      const args = { starts: partition.starts, terms, penalties: reach.penalties };
+      await source.device.commands().launch(kernels.findPenalties, args, partition.lists).submit({ signal });
+      if (source.measure === 'l2') await measureGaps(source, partition, reach, signal);
+    });
   },
 
   async restore(space, reader) {
-    return IvfFlat.filled(await Partition.restore(space, reader), async ({ partition, codes, terms }) => {
-      if (partition.rows === 0) throw damaged('its lists are empty');
-      await restoreArray(reader, 'codes', codes);
-      await restoreArray(reader, 'terms', terms, (term) => term >= 0 && term <= MAX_TERM);
-    });
+    return IvfFlat.filled(
+      await Partition.restore(space, reader),
+      async ({ partition, reach, codes, terms }) => {
+        if (partition.rows === 0) throw damaged('its lists are empty');
+        await restoreArray(reader, 'codes', codes);
+        await restoreArray(reader, 'terms', terms, isTerm);
+        await restoreArray(reader, 'penalties', reach.penalties, isTerm);
+        for await (const [piece, first] of reader.pieces('gaps', 'f32', partition.lists))
+          reach.gaps.set(piece, first);
+        if (!reach.gaps.every(isTerm)) throw damaged('a gap between its lists is out of range');
+      },
+    );
   },
 };

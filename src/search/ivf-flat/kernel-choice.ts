@@ -2,12 +2,13 @@ import type { Capabilities } from '../../core/capabilities.js';
 import type { Kernel } from '../../lang/kernel.js';
 import type { Space } from '../approximate/structure.js';
 import { partitionKernels } from '../ivf/probes.js';
+import { findGaps } from '../ivf/reach.js';
 import { crewFor, teamsIn } from '../kernels/specialise.js';
 import { tileShapesFor } from '../kernels/tile-shapes.js';
-import { groupThreads } from '../kmeans/collectives.js';
+import { groupThreads, teamThreads } from '../kmeans/collectives.js';
 import { BLOCK_ROWS, codeStrideOf } from '../layout.js';
 import { layOutBlocks, nameCandidates } from './blocks.js';
-import { codePairs, codeResiduals } from './codes.js';
+import { codePairs, codeResiduals, findPenalties } from './codes.js';
 import { BLOCKS_PER_GROUP, streamInLanes, streamInTasks } from './stream.js';
 import { TASK_PAIRS, tileInLanes, tileInTasks } from './tiles.js';
 
@@ -27,6 +28,7 @@ export function chooseKernels(
   return {
     codeResiduals: codeResiduals({ stride, measure, ...crew }),
     codePairs: codePairs({ stride, measure, ...crew, bits }),
+    findPenalties: findPenalties(teamThreads(capabilities)),
     codedPerGroup: teamsIn(crew),
     pairWords: (codeStrideOf(stride) * bits) / 32,
     layOutBlocks: layOutBlocks(groupThreads(capabilities)),
@@ -47,6 +49,8 @@ export function ivfFlatKernels(capabilities: Capabilities, stride: number): Kern
   return [
     ...partitionKernels(capabilities, stride),
     own.codeResiduals,
+    own.findPenalties,
+    findGaps(groupThreads(capabilities)),
     own.codePairs,
     own.layOutBlocks,
     own.tile,

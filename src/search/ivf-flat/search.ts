@@ -5,13 +5,13 @@ import type { Allocator } from '../../runtime/scratch.js';
 import type { Candidates, QueryBatch } from '../approximate/structure.js';
 import type { Partition } from '../ivf/partition.js';
 import { probeBytes, recordPairGroups, recordProbes } from '../ivf/probes.js';
-import { chooseSmallest } from '../ivf/smallest.js';
+import { mostProbes, type Reach, recordReachingProbes } from '../ivf/reach.js';
+import { recordSmallest } from '../ivf/smallest.js';
 import { GROUP_THREADS } from '../kernels/specialise.js';
-import { groupThreads } from '../kmeans/collectives.js';
 import { BLOCK, nameCandidates } from './blocks.js';
 import { TERMS } from './footprint.js';
 import type { Kernels } from './kernel-choice.js';
-import { PAIRS_AT_ONCE } from './tiles.js';
+import { SPARE_SLOTS } from './tiles.js';
 
 /** With fewer pairs than this for each list, tiles are so empty that streaming is faster. */
 const MIN_TILED_PAIRS = { tasks: 2, lanes: 4 };
@@ -19,6 +19,7 @@ const MIN_TILED_PAIRS = { tasks: 2, lanes: 4 };
 /** All that a search reads. */
 export interface CodedLists {
   readonly partition: Partition;
+  readonly reach: Reach;
   readonly kernels: Kernels;
   readonly codes: PooledBuffer<'i32'>;
   readonly terms: PooledBuffer<'f32'>;
@@ -34,8 +35,9 @@ export const blocksFor = (k: number): number => widthFor(k) + 1;
 export function searchBytes(
   { partition, kernels, blockPitch }: CodedLists,
   k: number,
-  nProbe: number,
+  effort: number,
 ): number {
+  const nProbe = mostProbes(partition, effort);
   const words =
     nProbe * (kernels.pairWords + TERMS + 1) + blockPitch(nProbe) + blocksFor(k) * (2 * BLOCK + 4);
   return probeBytes(partition, nProbe) + 4 * words;
@@ -50,29 +52,19 @@ export function recordSearch(
   const { partition, kernels, codes, terms } = coded;
   const { starts, ids, centroids } = partition;
   const { capabilities } = partition.space.device;
-  const { count, k, effort: nProbe } = batch;
+  const { count, k, effort } = batch;
   const none = ids.slice(0, 0);
-  const choose = (
-    values: PooledBuffer<'f32'>,
-    lengths: PooledBuffer<'i32'>,
-    wanted: number,
-  ): PooledBuffer<'i32'> => {
-    const [pitch, chosen] = [values.length / count, scratch.allocate('i32', count * wanted)];
-    commands.launch(
-      chooseSmallest(groupThreads(capabilities)),
-      { values, pitch, lengths, length: pitch, wanted, chosen },
-      count,
-    );
-    return chosen;
-  };
-
-  const probes = recordProbes(partition, commands, scratch, batch, nProbe);
+  const probes =
+    partition.space.measure === 'dot'
+      ? recordProbes(partition, commands, scratch, batch, effort)
+      : recordReachingProbes(partition, coded.reach, commands, scratch, batch);
+  const { nProbe } = probes;
   const pairs = count * nProbe;
   const groups =
-    pairs >= MIN_TILED_PAIRS[capabilities.schedule] * partition.lists
+    count * effort >= MIN_TILED_PAIRS[capabilities.schedule] * partition.lists
       ? recordPairGroups(partition, commands, scratch, probes, kernels.tilePairs)
       : undefined;
-  const slots = pairs + PAIRS_AT_ONCE - 1;
+  const slots = pairs + SPARE_SLOTS;
   const blockPitch = coded.blockPitch(nProbe);
   const minima = scratch.allocate('f32', count * blockPitch);
   const args = {
@@ -83,6 +75,7 @@ export function recordSearch(
     centroids,
     codes,
     terms,
+    pairStarts: groups?.starts ?? none,
     order: groups?.order ?? none,
     places: groups?.places ?? none,
     pairCodes: scratch.allocate('i32', slots * kernels.pairWords),
@@ -94,9 +87,9 @@ export function recordSearch(
   commands.launch(kernels.codePairs, args, ceilDiv(slots, kernels.codedPerGroup));
   commands.launch(kernels.layOutBlocks, args, count);
   if (groups) {
-    const { starts: pairStarts, tileStarts, mostTiles } = groups;
+    const { tileStarts, mostTiles } = groups;
     const grid = [mostTiles, ceilDiv(partition.rows / partition.lists, kernels.tileRows)];
-    commands.launch(kernels.tile, { ...args, pairStarts, tileStarts, minima }, grid);
+    commands.launch(kernels.tile, { ...args, tileStarts, minima }, grid);
   } else {
     const every = { ...args, chosen: none, width: 0, distances: minima, rowIds: none };
     commands.launch(kernels.streamMinima, every, [ceilDiv(blockPitch, kernels.blocksPerGroup), count]);
@@ -110,7 +103,12 @@ export function recordSearch(
   ];
   const again = {
     ...args,
-    chosen: choose(minima, args.blockCounts, blocks),
+    chosen: recordSmallest(capabilities, commands, scratch, {
+      values: minima,
+      pitch: blockPitch,
+      length: args.blockCounts,
+      wanted: blocks,
+    }),
     width: blocks,
     distances: rowDistances,
     rowIds,
@@ -123,7 +121,9 @@ export function recordSearch(
     ids: scratch.allocate('i32', count * width),
     distances: scratch.allocate('f32', count * width),
   };
-  const naming = { ...candidates, chosen: choose(rowDistances, none, width), rowPitch, rowIds, rowDistances };
+  const choice = { values: rowDistances, pitch: rowPitch, length: rowPitch, wanted: width };
+  const chosen = recordSmallest(capabilities, commands, scratch, choice);
+  const naming = { ...candidates, chosen, rowPitch, rowIds, rowDistances };
   commands.launch(nameCandidates, naming, ceilDiv(count * width, GROUP_THREADS));
   return candidates;
 }

@@ -14,7 +14,9 @@ import { foldFour } from './stream.js';
 
 export const TASK_PAIRS = 128;
 /** With the two vectors of a block, that makes 8 sums: as many as stay in registers. */
-export const PAIRS_AT_ONCE = 4;
+const PAIRS_AT_ONCE = 4;
+/** A task may read this many slots past its last. */
+export const SPARE_SLOTS = PAIRS_AT_ONCE - 1;
 
 const TILE_ARGS = {
   ...SCAN_ARGS,
@@ -100,16 +102,15 @@ export const tileInTasks = specialise((stride: number) =>
               });
             });
           }
-          const perPair = sums.map((dots, p) =>
-            dots
-              .map((dot, v) =>
-                dot
-                  .convert('f32x4')
-                  .mul(args.pairTerms[TERMS * (slot + p)])
-                  .mulAdd(g.load('f32x4', weights, 4 * v), g.load('f32x4', offsets, 4 * v)),
-              )
-              .reduce((a, b) => a.min(b)),
+          const rows = g.unroll(BLOCK / 4, (v) =>
+            [weights, offsets].map((terms) => g.load('f32x4', terms, 4 * v)),
           );
+          const perPair = sums.map((dots, p) => {
+            const weight = g.splat('f32x4', args.pairTerms[TERMS * (slot + p)]);
+            return dots
+              .map((dot, v) => dot.convert('f32x4').mul(weight).mulAdd(rows[v][0], rows[v][1]))
+              .reduce((a, b) => a.min(b));
+          });
           const least = uses.foldFour(perPair, (a, b) => a.min(b));
           g.unroll(PAIRS_AT_ONCE, (p) => {
             if (slot + p < endSlot)

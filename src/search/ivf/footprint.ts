@@ -12,6 +12,9 @@ const MIN_TRAINING_ROWS = 8192;
 const MAX_TRAINING_BYTES = 1024 * MIB;
 const PIECE_BYTES = 16 * MIB;
 const MIN_PIECES = 8;
+const GAP_SAMPLES = 256;
+/** The host sorts the gaps of the sample in one go. */
+const MAX_GAP_VALUES = 2 ** 18;
 
 export type PartitionSettings = Pick<BuildSettings, 'seed' | 'iterations' | 'trainingFraction' | 'lists'>;
 
@@ -44,6 +47,15 @@ export const pieceBytes = (rows: number, stride: number): number =>
 
 /** A query's scores are read four at a time, so zero centroids pad the lists to a multiple of that. */
 export const paddedLists = (lists: number): number => roundUp(lists, 4);
+
+export const gapSamplesFor = (rows: number, lists: number, stride: number): number =>
+  Math.ceil(Math.min(GAP_SAMPLES, rows / MIN_PIECES, MAX_GAP_VALUES / Math.max(lists, stride)));
+
+/** The scratch memory of `measureGaps`. */
+export function gapBytes(rows: number, lists: number, stride: number): number {
+  const count = gapSamplesFor(rows, lists, stride);
+  return [1, 1, stride, paddedLists(lists)].reduce((sum, words) => sum + pooledBytes(4 * count * words), 0);
+}
 
 /** Of a `Partition`. Going through its residuals afterwards takes `pieceBytes` beside `kept`. */
 export function partitionFootprint(rows: number, dimension: number, settings: PartitionSettings): Footprint {

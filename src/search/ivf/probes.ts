@@ -14,7 +14,7 @@ import { BLOCK_ROWS } from '../layout.js';
 import { paddedLists } from './footprint.js';
 import type { Partition } from './partition.js';
 import { subtractCentroids } from './residuals.js';
-import { chooseSmallest } from './smallest.js';
+import { chooseSmallest, recordSmallest } from './smallest.js';
 
 /** The lists that a batch scans. *Pair* number `query * nProbe + n` is a query with the n-th of its lists. */
 export interface Probes {
@@ -36,18 +36,16 @@ export interface PairGroups extends Grouping {
 export const probeBytes = ({ lists }: Partition, nProbe: number): number =>
   4 * paddedLists(lists) + 28 * nProbe;
 
-/** Records the choice of each query's `nProbe` lists, from 1 to all of them. */
-export function recordProbes(
-  { space, centroids, lists: length }: Partition,
+/** Records the distance from each query to each centroid. */
+export function recordScores(
+  { space, centroids, lists }: Partition,
   commands: CommandList,
   scratch: Allocator,
   { queries, count }: Pick<QueryBatch, 'queries' | 'count'>,
-  nProbe: number,
-): Probes {
+): Pick<Probes, 'scores' | 'pitch'> {
   const { capabilities } = space.device;
-  const pitch = paddedLists(length);
+  const pitch = paddedLists(lists);
   const scores = scratch.allocate('f32', count * pitch);
-  const lists = scratch.allocate('i32', count * nProbe);
   const exact = new KernelSet(
     capabilities,
     { storage: 'f32', coded: false, stride: space.stride },
@@ -69,12 +67,25 @@ export function recordProbes(
     },
     [ceilDiv(count, queriesPerGroup), ceilDiv(pitch, BLOCK_ROWS)],
   );
-  commands.launch(
-    chooseSmallest(groupThreads(capabilities)),
-    { values: scores, pitch, lengths: none.view('i32', 0, 0), length, wanted: nProbe, chosen: lists },
-    count,
-  );
-  return { nProbe, lists, scores, pitch };
+  return { scores, pitch };
+}
+
+/** Records the choice of each query's `nProbe` lists, from 1 to all of them. */
+export function recordProbes(
+  partition: Partition,
+  commands: CommandList,
+  scratch: Allocator,
+  batch: Pick<QueryBatch, 'queries' | 'count'>,
+  nProbe: number,
+): Probes {
+  const { scores, pitch } = recordScores(partition, commands, scratch, batch);
+  const choice = { values: scores, pitch, length: partition.lists, wanted: nProbe };
+  return {
+    nProbe,
+    scores,
+    pitch,
+    lists: recordSmallest(partition.space.device.capabilities, commands, scratch, choice),
+  };
 }
 
 /** Records the grouping of pairs by list, in tiles of at most `tilePairs`. */

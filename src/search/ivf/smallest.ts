@@ -1,17 +1,17 @@
+import type { Capabilities } from '../../core/capabilities.js';
 import { inout, input, output } from '../../lang/args.js';
 import { kernel } from '../../lang/kernel.js';
+import type { PooledBuffer } from '../../runtime/buffer.js';
+import type { CommandList } from '../../runtime/command-list.js';
+import type { Allocator } from '../../runtime/scratch.js';
 import type { Floats } from '../kernels/row-helpers.js';
 import { specialise } from '../kernels/specialise.js';
-import { floatOfKey, groupMin, groupScan, keyOfFloat } from '../kmeans/collectives.js';
+import { floatOfKey, groupMin, groupScan, groupThreads, keyOfFloat } from '../kmeans/collectives.js';
 
 /** Halving a range of values usually ends within this many steps. Halving its bits then always does, in 32 more. */
 const VALUE_STEPS = 16;
 
-/**
- * Lists the columns of the `wanted` smallest values in row x, in no useful order but the same every time, and then
- * -1 for any that are lacking. `Infinity` is never chosen. It bisects for a limit, counting the values below each
- * guess, so it keeps no list and takes any `wanted`. Launch it with `groupThreads`.
- */
+/** Group x takes a row. It bisects for a limit, counting the values below each guess, so it keeps no list. */
 export const chooseSmallest = specialise((threads: number) =>
   kernel(
     {
@@ -19,21 +19,21 @@ export const chooseSmallest = specialise((threads: number) =>
       threads,
       checked: false,
       args: {
-        /** Rows are `pitch` apart, which is a multiple of 4. Each is padded in place to such a multiple. */
         values: inout('f32'),
         pitch: 'i32',
-        /** The length of each row, or empty if all have `length`. */
         lengths: input('i32'),
         length: 'i32',
         wanted: 'i32',
+        quotas: input('i32'),
         chosen: output('i32'),
       },
       uses: { VALUE_STEPS, groupScan, groupMin, keyOfFloat, floatOfKey },
     },
-    (g, { values, pitch, lengths, length: common, wanted, chosen }, uses) => {
+    (g, { values, pitch, lengths, length: common, wanted: places, quotas, chosen }, uses) => {
       const { groupScan, groupMin, keyOfFloat, floatOfKey } = uses;
       const [thread, threads, row] = [g.thread.x, g.groupSize.x, g.group.x];
       const length = lengths.length > 0 ? lengths[row] : common;
+      const wanted = quotas.length > 0 ? Math.min(quotas[row], places) : places;
       const [start, end] = [row * pitch, row * pitch + length];
       for (let at = end + thread; at < ((end + 3) & ~3); at += threads) values[at] = Infinity;
       g.barrier();
@@ -84,11 +84,45 @@ export const chooseSmallest = specialise((threads: number) =>
         for (let left = four.lt(highs).bits(); left !== 0; left &= left - 1) {
           const lane = 31 - Math.clz32(left & -left);
           const place = (four.lt(lows).bits() >> lane) & 1 ? nextSure++ : nextTied++;
-          if (place < wanted) chosen[row * wanted + place] = column + lane;
+          if (place < wanted) chosen[row * places + place] = column + lane;
         }
       });
-      for (let place = available + thread; place < wanted; place += threads)
-        chosen[row * wanted + place] = -1;
+      for (let place = Math.min(available, wanted) + thread; place < places; place += threads)
+        chosen[row * places + place] = -1;
     },
   ),
 );
+
+export interface Choice {
+  /** Rows that are `pitch` apart, which is a multiple of 4. Each is padded in place to such a multiple. */
+  readonly values: PooledBuffer<'f32'>;
+  readonly pitch: number;
+  /** That of all the rows, or of each. */
+  readonly length: number | PooledBuffer<'i32'>;
+  readonly wanted: number;
+  /** For each row, a further limit on how many are chosen. */
+  readonly quotas?: PooledBuffer<'i32'>;
+}
+
+/**
+ * Gives `wanted` places for each row: the columns of its smallest values, unsorted but the same every time, and then
+ * -1 for any that are lacking. `Infinity` is never chosen.
+ */
+export function recordSmallest(
+  capabilities: Capabilities,
+  commands: CommandList,
+  scratch: Allocator,
+  choice: Choice,
+): PooledBuffer<'i32'> {
+  const rows = choice.values.length / choice.pitch;
+  const chosen = scratch.allocate('i32', rows * choice.wanted);
+  const none = chosen.slice(0, 0);
+  const { length, quotas = none } = choice;
+  const lengths = typeof length === 'number' ? { length, lengths: none } : { length: 0, lengths: length };
+  commands.launch(
+    chooseSmallest(groupThreads(capabilities)),
+    { ...choice, ...lengths, quotas, chosen },
+    rows,
+  );
+  return chosen;
+}

@@ -163,7 +163,7 @@ const screenScale = fn(
     },
 );
 
-export function maxQueryCode({ bits, run, stride }: Pick<QueryCodeSpec, 'bits' | 'run' | 'stride'>): number {
+function maxQueryCode({ bits, run, stride }: QueryCodeSpec): number {
   if (bits === 8) return run ? SCREEN_OFFSET - 1 : MAX_BYTE_CODE;
   // As fine as an i32 sum of the products allows.
   return Math.min(2 ** 15 - 1, Math.floor((2 ** 31 - 1) / (MAX_BYTE_CODE * stride)));

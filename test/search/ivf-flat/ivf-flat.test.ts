@@ -11,10 +11,10 @@ import { createRandom } from '../../support/random.js';
 import {
   clumped,
   distance,
-  download,
   readerOf,
   rowOf,
   SETTINGS,
+  savedFrom,
   sourceOf,
   UNWATCHED,
 } from '../ivf/fixtures.js';
@@ -88,7 +88,7 @@ const ROWS = 400;
 const values = clumped(2, ROWS, STRIDE, 2, 3);
 const firstRows = (count: number) => values.slice(0, count * STRIDE);
 
-let savedOnCpu: ReturnType<typeof download> | undefined;
+let savedOnCpu: ReturnType<typeof savedFrom> | undefined;
 /** Two lists, of more rows than a GPU's tile. */
 function saved() {
   savedOnCpu ??= openWith('cpu', {}).then(async (device) => {
@@ -97,7 +97,7 @@ function saved() {
       { ...SETTINGS, lists: 2 },
       UNWATCHED,
     );
-    return download(structure.save(device.commands(), device)).finally(() => device.close());
+    return savedFrom(device, structure).finally(() => device.close());
   });
   return savedOnCpu;
 }
@@ -127,7 +127,7 @@ describeOn(
       await assertHoldsNearest(source, few, structure, { queries: firstRows(1) });
       await using cpu = await openWith('cpu', {});
       const there = sourceOf(cpu, few, STRIDE, 'dot');
-      const arrays = await download(structure.save(subject.device.commands(), subject.device));
+      const arrays = await savedFrom(subject.device, structure);
       await assertHoldsNearest(there, few, await ivfFlat.restore(there, readerOf(arrays, 100)), {
         queries: firstRows(6),
       });
@@ -168,25 +168,31 @@ describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
     await assertHoldsNearest(source, values, structure, { queries: firstRows(5), allowed });
   });
 
-  it('proposes only rows of the nearest list when it probes one', async () => {
-    const { arrays } = await saved();
-    const structure = await ivfFlat.restore(
-      sourceOf(subject.device, values, STRIDE),
-      readerOf(await saved(), ROWS),
-    );
-    const queries = firstRows(20).map((value) => value / 100);
-    for (const [query, candidates] of (
-      await candidatesOf(subject.device, structure, { queries, nProbe: 1, k: 200 })
-    ).entries()) {
-      const [a, b] = [0, 1].map((list) =>
-        distance(rowOf(queries, query, STRIDE), rowOf(arrays.centroids as Float32Array, list, STRIDE)),
+  it('probes the lists within the gap of the nearest, from half to three times nProbe', async () => {
+    const source = sourceOf(subject.device, base, STRIDE);
+    const structure = await ivfFlat.build(source, { ...SETTINGS, lists: 40 }, UNWATCHED);
+    const { arrays } = await savedFrom(subject.device, structure);
+    const [queries, nProbe] = [base.subarray(0, 60 * STRIDE), 4];
+    const found = await candidatesOf(subject.device, structure, { queries, nProbe, k: 700 });
+    const counts = found.map((candidates, query) => {
+      const scores = Array.from(
+        arrays.penalties,
+        (penalty, list) =>
+          penalty +
+          distance(rowOf(queries, query, STRIDE), rowOf(arrays.centroids as Float32Array, list, STRIDE)),
       );
-      const list = a < b ? 0 : 1;
-      assert.deepEqual(
-        new Set(candidates.keys()),
-        new Set(arrays.ids.subarray(arrays.starts[list], arrays.starts[list + 1])),
+      const ranked = [...scores.keys()].sort((a, b) => scores[a] - scores[b]);
+      const idsOf = (list: number) => [...arrays.ids.subarray(arrays.starts[list], arrays.starts[list + 1])];
+      const count = ranked.filter((list) => candidates.has(idsOf(list)[0])).length;
+      assert.deepEqual(new Set(candidates.keys()), new Set(ranked.slice(0, count).flatMap(idsOf)));
+      const [least, most] = [-1e-4, 1e-4].map(
+        (slack) =>
+          scores.filter((score) => score - scores[ranked[0]] <= arrays.gaps[nProbe - 1] + slack).length,
       );
-    }
+      assert.ok(count >= Math.min(least, 12) && count <= Math.max(most, 2) && count >= 2 && count <= 12);
+      return count;
+    });
+    assert.ok(Math.abs(counts.reduce((a, b) => a + b) / counts.length - nProbe) < 1);
   });
 });
 
@@ -201,7 +207,7 @@ describeOn('an ivf-flat structure', ['cpu'], (subject) => {
     for (const device of [subject.device, await subject.open(building + pooledBytes(rows.byteLength))]) {
       const structure = await ivfFlat.build(sourceOf(device, rows, STRIDE), SETTINGS, UNWATCHED);
       assert.equal(structure.bytes, kept);
-      results.push(await download(structure.save(device.commands(), device)));
+      results.push(await savedFrom(device, structure));
       if (device !== subject.device) await device.close();
     }
     assert.deepEqual(results[0], results[1]);
@@ -232,6 +238,8 @@ describeOn('an ivf-flat structure', ['cpu'], (subject) => {
       ['ids', 5, good.arrays.ids[6]],
       ['centroids', 3, NaN],
       ['centroids', 3, 1e30],
+      ['penalties', 1, NaN],
+      ['gaps', 0, -1],
       ['terms', 8, NaN],
       ['terms', 9, -Infinity],
     ];

@@ -2,11 +2,7 @@ import { LanewiseError } from '../../../src/core/errors.js';
 import { inout, input } from '../../../src/lang/args.js';
 import { kernel } from '../../../src/lang/kernel.js';
 import type { DeviceRuntime } from '../../../src/runtime/device.js';
-import type {
-  RowSource,
-  SavedStructure,
-  StructureReader,
-} from '../../../src/search/approximate/structure.js';
+import type { RowSource, Structure, StructureReader } from '../../../src/search/approximate/structure.js';
 import { createRandom } from '../../support/random.js';
 
 export const UNWATCHED = { signal: undefined, report() {} };
@@ -68,18 +64,18 @@ export function sourceOf(
   };
 }
 
-export async function download({ parameters, arrays }: SavedStructure) {
+export async function savedFrom(device: DeviceRuntime, structure: Structure) {
+  const commands = device.commands();
+  const { parameters, arrays } = structure.save(commands, device);
+  await commands.submit();
   const entries = await Promise.all(
     Object.entries(arrays).map(async ([name, array]) => [name, await array.read()]),
   );
-  return {
-    parameters: { ...parameters },
-    arrays: Object.fromEntries(entries) as Record<string, Float32Array | Int32Array>,
-  };
+  return { parameters, arrays: Object.fromEntries(entries) as Record<string, Float32Array | Int32Array> };
 }
 
 export function readerOf(
-  { parameters, arrays }: Awaited<ReturnType<typeof download>>,
+  { parameters, arrays }: Awaited<ReturnType<typeof savedFrom>>,
   idLimit: number,
 ): StructureReader {
   return {

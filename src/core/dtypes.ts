@@ -54,11 +54,16 @@ export function bytesOf(dtype: DType): number {
   return HOST_ARRAYS[dtype].BYTES_PER_ELEMENT;
 }
 
+/** Where two dtypes share a kind of array, the first. */
+const DTYPES_BY_TAG = new Map<string, DType>([
+  ['Uint8ClampedArray', 'u8'],
+  ...DTYPES.toReversed().map((dtype): [string, DType] => [HOST_ARRAYS[dtype].name, dtype]),
+]);
+
 /** The element type of a typed array. It goes by tag, so arrays from another realm (Jest, vm) count. */
 export function dtypeOf(value: unknown): DType | undefined {
   if (!ArrayBuffer.isView(value)) return undefined;
-  const tag = (value as TypedArray)[Symbol.toStringTag] as string;
-  return tag === 'Uint8ClampedArray' ? 'u8' : DTYPES.find((dtype) => HOST_ARRAYS[dtype].name === tag);
+  return DTYPES_BY_TAG.get((value as TypedArray)[Symbol.toStringTag]);
 }
 
 export function byteView(array: ArrayBufferView): Uint8Array {

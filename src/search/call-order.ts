@@ -28,6 +28,15 @@ export class CallOrder {
     await ended;
   }
 
+  /** Starts as `take` does. From its first wait on, it counts as a stream. */
+  async takeThenStream(work: () => Promise<void>, signal?: AbortSignal): Promise<void> {
+    const start = (): { ended: Promise<void> } => {
+      const started = work();
+      return { ended: this.streams.take(() => started) };
+    };
+    await (await this.take(start, signal)).ended;
+  }
+
   /** As soon as no call is running, however many are waiting. */
   between<T>(work: Work<T>, signal?: AbortSignal): Promise<T> {
     return this.access.take(work, signal);

@@ -96,6 +96,16 @@ export class IndexCore extends IndexState {
     return this.buildFrom((work) => this.inTurn(work, options.signal), options);
   }
 
+  /** `write` has to note the removals at once. Until it ends, searches and removals go on, and other calls wait. */
+  save(write: () => Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+    const start = this.onOpenDevice(() => {
+      const written = write();
+      this.saving = Promise.allSettled([written]);
+      return written;
+    });
+    return this.call(() => this.order.takeThenStream(start, signal));
+  }
+
   calibrate(options: SearchSettings): Promise<Recall> {
     return this.besideStreams(async () => {
       const { k, signal } = options;

@@ -1,11 +1,18 @@
 import * as z from 'zod/mini';
 import { invalidArgument } from '../core/errors.js';
-import { flagField, longOperationFields, oneOf, wholeNumber } from '../core/options.js';
+import { flagField, longOperationFields, oneOf, parseOptions, wholeNumber } from '../core/options.js';
 import { APPROXIMATE_ALGORITHMS, type ApproximateName, algorithmNamed } from './approximate/algorithms.js';
 import type { BuildSettings } from './approximate/structure.js';
 import type { Precision } from './layout.js';
 import type { Metric } from './metric.js';
-import { type QueryOptions, queryFields, type StorageOptions, storageFields } from './options.js';
+import {
+  DEFAULT_K,
+  MAX_K,
+  type QueryOptions,
+  queryFields,
+  type StorageOptions,
+  storageFields,
+} from './options.js';
 
 export const MAX_LISTS = 65_536;
 export const MAX_GRAPH_DEGREE = 128;
@@ -77,6 +84,12 @@ export interface SearchSettings extends SearchOptions {
 const shareError = { error: 'must be above 0 and at most 1' };
 const share = z.number(shareError).check(z.gt(0, shareError), z.lte(1, shareError));
 
+export const batchFields = {
+  batching: z._default(flagField, true),
+  batchWindowUs: z._default(wholeNumber(0, MAX_BATCH_WINDOW_US), 500),
+  maxBatchSize: z._default(wholeNumber(1, MAX_BATCH_SIZE), 256),
+};
+
 export const buildFields = {
   ...storageFields,
   algorithm: z._default(oneOf(ALGORITHMS), 'auto'),
@@ -94,9 +107,7 @@ export const buildFields = {
   rerank: z._default(flagField, true),
   graphDegree: z.optional(wholeNumber(2, MAX_GRAPH_DEGREE)),
   intermediateDegree: z.optional(wholeNumber(2, MAX_INTERMEDIATE_DEGREE)),
-  batching: z._default(flagField, true),
-  batchWindowUs: z._default(wholeNumber(0, MAX_BATCH_WINDOW_US), 500),
-  maxBatchSize: z._default(wholeNumber(1, MAX_BATCH_SIZE), 256),
+  ...batchFields,
 };
 
 export const searchOptions = z.strictObject({
@@ -107,6 +118,25 @@ export const searchOptions = z.strictObject({
   efSearch: z.optional(wholeNumber(1)),
 });
 
+const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 1;
+
+function isPlainlyValid(name: string, value: unknown): boolean {
+  if (name === 'k') return isCount(value) && (value as number) <= MAX_K;
+  if (name === 'signal') return value instanceof AbortSignal;
+  if (name === 'filter') return value instanceof Uint8Array;
+  if (name === 'targetRecall') return typeof value === 'number' && value > 0 && value <= 1;
+  return (name === 'nProbe' || name === 'efSearch') && isCount(value);
+}
+
+/** The schema takes a tenth of the time of a fast query, so it is kept for options that may be wrong. */
+export function parseSearchOptions(options: SearchOptions | undefined = {}): SearchSettings {
+  let isValid = options?.constructor === Object;
+  for (const name in options) isValid &&= isPlainlyValid(name, options[name as keyof SearchOptions]);
+  if (!isValid) return parseOptions(searchOptions, options, 'search');
+  const { k = DEFAULT_K, signal, filter, targetRecall, nProbe, efSearch } = options;
+  return { k, signal, filter, targetRecall, nProbe, efSearch };
+}
+
 const ONLY_FOR: Partial<Record<keyof IndexSettings, readonly ApproximateName[]>> = {
   lists: ['ivf-flat', 'ivf-pq'],
   subVectors: ['ivf-pq'],
@@ -116,14 +146,14 @@ const ONLY_FOR: Partial<Record<keyof IndexSettings, readonly ApproximateName[]>>
 };
 
 /** Refuses settings that contradict each other. */
-export function checkSettings(settings: IndexSettings, caller: string): void {
+export function checkSettings(settings: Omit<IndexSettings, keyof BatchSettings>, caller: string): void {
   const { algorithm, dimension, subVectors = 1, graphDegree = 2, intermediateDegree = Infinity } = settings;
   const refuse = (problem: string): never => {
     throw invalidArgument(`${caller}: ${problem}.`);
   };
   if (algorithm !== 'auto' && algorithm !== 'flat') algorithmNamed(algorithm);
   for (const [option, names] of Object.entries(ONLY_FOR)) {
-    if (settings[option as keyof IndexSettings] === undefined || algorithm === 'auto') continue;
+    if (settings[option as keyof typeof settings] === undefined || algorithm === 'auto') continue;
     if (!names.some((name) => name === algorithm))
       refuse(`${option} is for ${names.join(' and ')}, not ${algorithm}`);
   }

@@ -43,6 +43,8 @@ export class IndexState {
   recall: Recall | undefined;
   protected readonly order = new CallOrder();
   protected closing: Promise<void> | undefined;
+  /** Until this settles, a save is reading the rows and the approximation. It never rejects. */
+  protected saving: Promise<unknown> | undefined;
   private rebuild: Rebuild | undefined;
   /** Builds that a caller is waiting for. */
   private readonly awaited = new Set<Promise<void>>();
@@ -191,7 +193,10 @@ export class IndexState {
     try {
       built = await this.nextApproximation(snapshot, control, inTurn);
       const tuning = built && (await tuningFor(built, settings, { k: DEFAULT_K, signal }));
+      // Searches go on through the first wait. The second is for a save that began meanwhile.
+      await this.saving;
       await inTurn(async () => {
+        await this.saving;
         if (built) this.install(built);
         else this.abandonApproximation();
         this.recall = tuning && recallOf(this.algorithm, tuning);

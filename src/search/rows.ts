@@ -86,8 +86,9 @@ export class Rows {
 
   /** Values as f32, by their place in the whole, so they may be part of a row. It may be a view. */
   singles(first: number, count: number): Float32Array {
-    if (dtypeOf(this.source) === 'f32') return (this.source as Float32Array).subarray(first, first + count);
-    return this.convert(first, count, new Float32Array(count), 0);
+    const source = this.source as Float32Array;
+    if (dtypeOf(source) !== 'f32') return this.convert(first, count, new Float32Array(count), 0);
+    return count === source.length ? source : source.subarray(first, first + count);
   }
 
   /** The same as f64. */

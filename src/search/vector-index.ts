@@ -10,9 +10,12 @@ import type { SearchResult } from './hits.js';
 import type { IndexCore } from './index-core.js';
 import {
   type AlgorithmName,
+  type BatchSettings,
   type BuildOptions,
+  batchFields,
   buildFields,
   checkSettings,
+  parseSearchOptions,
   type SearchOptions,
   searchOptions,
 } from './index-options.js';
@@ -36,7 +39,7 @@ export interface IndexOptions extends PlacementOptions, BuildOptions {
   dimension: number;
 }
 
-export interface LoadOptions extends PlacementOptions, LongOperationOptions {}
+export interface LoadOptions extends PlacementOptions, Partial<BatchSettings>, LongOperationOptions {}
 
 export interface IndexStats {
   /** What the last build settled on, such as `lists` or `graphDegree`. */
@@ -85,7 +88,7 @@ export interface VectorIndex extends AsyncDisposable {
 }
 
 const indexOptions = z.strictObject({ ...placementFields, dimension: dimensionField, ...buildFields });
-const loadOptions = z.strictObject({ ...placementFields, ...longOperationFields });
+const loadOptions = z.strictObject({ ...placementFields, ...batchFields, ...longOperationFields });
 const longOptions = z.strictObject(longOperationFields);
 const removeOptions = z.pick(longOptions, { signal: true });
 const calibrateOptions = z.omit(searchOptions, { filter: true, onProgress: true });
@@ -148,7 +151,7 @@ class Index implements VectorIndex {
   }
 
   async search(vectors: Vectors, options?: SearchOptions): Promise<SearchResult> {
-    const parsed = parseOptions(searchOptions, options, 'search');
+    const parsed = parseSearchOptions(options);
     const queries = new Rows(vectors, { dimension: this.dimension, noun: 'query', expectation: EXPECTATION });
     return this.#core.search(queries, parsed);
   }
@@ -159,7 +162,7 @@ class Index implements VectorIndex {
 
   async save(path: string | URL, options?: LongOperationOptions): Promise<void> {
     const [file, parsed] = [pathOf(path, 'save'), parseOptions(longOptions, options, 'save')];
-    await this.#core.inTurn(() => saveIndex(this.#core, file, parsed), parsed.signal);
+    await this.#core.save(() => saveIndex(this.#core, file, parsed), parsed.signal);
   }
 
   stats(): IndexStats {
@@ -197,5 +200,9 @@ export async function createIndex(options: IndexOptions): Promise<VectorIndex> {
 /** Opens what `index.save` wrote, on any backend. Progress counts bytes. */
 export async function loadIndex(path: string | URL, options?: LoadOptions): Promise<VectorIndex> {
   const [file, parsed] = [pathOf(path, 'loadIndex'), parseOptions(loadOptions, options, 'loadIndex')];
-  return new Index(await place(parsed, 'loadIndex', (create) => readIndex(file, create, parsed)));
+  const { batching, batchWindowUs, maxBatchSize } = parsed;
+  const core = await place(parsed, 'loadIndex', (create) =>
+    readIndex(file, (saved) => create({ ...saved, batching, batchWindowUs, maxBatchSize }), parsed),
+  );
+  return new Index(core);
 }

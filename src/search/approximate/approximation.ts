@@ -2,6 +2,7 @@ import type { PooledBuffer } from '../../runtime/buffer.js';
 import { pooledBytes } from '../../runtime/memory/slab.js';
 import { withScratch } from '../../runtime/scratch.js';
 import { type ExactSearch, everyQuery, searchExactly } from '../exact-search.js';
+import { RIGHT_ANGLE } from '../metric.js';
 import { DEFAULT_K } from '../options.js';
 import type { Store } from '../store.js';
 import { type ApproximateName, algorithmNamed } from './algorithms.js';
@@ -160,10 +161,13 @@ export class Approximation {
       const proposal = { ...search, searchK, effort, allowed };
       await propose(proposer, proposal, shutOut ? all.filter((query) => !shutOut.has(query)) : all);
 
+      // A zero row is at a right angle to every query, but to a structure it is further than any other.
+      const limit = parts.rerank && store.metric === 'cosine' ? RIGHT_ANGLE : Infinity;
       // The hits of a query that is shut out are still empty.
-      const short = all.filter(
-        (query) => hits.ids[query * k + Math.min(ks?.[query] ?? k, allowedCount) - 1] < 0,
-      );
+      const short = all.filter((query) => {
+        const last = query * k + Math.min(ks?.[query] ?? k, allowedCount) - 1;
+        return hits.ids[last] < 0 || hits.distances[last] >= limit;
+      });
       if (short.length === 0) return;
       for (const query of short) {
         hits.ids.fill(-1, query * k, (query + 1) * k);

@@ -2,14 +2,17 @@ import * as z from 'zod/mini';
 import { LanewiseError } from '../../core/errors.js';
 import { wholeNumber } from '../../core/options.js';
 import type { IndexCore } from '../index-core.js';
-import { buildFields, checkSettings, type IndexSettings } from '../index-options.js';
+import { buildFields, checkSettings } from '../index-options.js';
 import { damaged } from '../ivf/restore.js';
 import { dimensionField } from '../options.js';
 import { MAX_INT8_VALUE, MAX_ROWS } from '../store.js';
 import { parseSaved } from './container.js';
 import { approximationSchema } from './saved-approximation.js';
 
-const settingsSchema = z.object({ dimension: dimensionField, ...buildFields });
+/** How searches are batched is up to the process that serves them. */
+const { batching, batchWindowUs, maxBatchSize, ...savedFields } = buildFields;
+const settingsSchema = z.object({ dimension: dimensionField, ...savedFields });
+export type SavedSettings = z.output<typeof settingsSchema>;
 
 /** JSON has no Infinity, and writes null. */
 const orNever = z.pipe(
@@ -38,7 +41,7 @@ export const describe = (
   approximation,
 });
 
-function requireConsistent(settings: IndexSettings): void {
+function requireConsistent(settings: SavedSettings): void {
   try {
     checkSettings(settings, 'its settings disagree');
   } catch (error) {

@@ -3,12 +3,11 @@ import { LanewiseError, throwIfCancelled } from '../../core/errors.js';
 import type { LongOperationOptions } from '../../core/options.js';
 import { InputFile } from '../../io/input-file.js';
 import type { IndexCore } from '../index-core.js';
-import type { IndexSettings } from '../index-options.js';
 import { damaged } from '../ivf/restore.js';
 import { layoutOf } from '../layout.js';
 import { ZERO_MARK } from '../metric.js';
 import { readContainer, writeContainer } from './container.js';
-import { type Description, describe, parseDescription } from './description.js';
+import { type Description, describe, parseDescription, type SavedSettings } from './description.js';
 import { replaceFile } from './replace-file.js';
 import {
   largestCovered,
@@ -20,14 +19,15 @@ import type { SavedArrays } from './saved-array.js';
 import { restoreRemovals, saveRemovals } from './saved-removals.js';
 import { checkRows, restoreRows, type StoreShape, saveRows } from './saved-rows.js';
 
-/** For a caller that holds the index's turn. */
+/** For `core.save`, which keeps the rows and the approximation in place until this settles. */
 export function saveIndex(core: IndexCore, path: string, options: LongOperationOptions): Promise<void> {
   const { store, live, approximation } = core;
+  const removals = saveRemovals(live.mask(store.rows)?.slice(), store.rows);
   return replaceFile(path, options.signal, (handle) => {
     const write = (saved?: SavedApproximation): Promise<void> => {
       const arrays = {
         ...saveRows(store, { shards: store.shards, firstId: 0, endId: store.rows }),
-        ...saveRemovals(live, store.rows),
+        ...removals,
         ...saved?.arrays,
       };
       return writeContainer(handle, { index: describe(core, saved?.description), arrays }, options);
@@ -54,7 +54,7 @@ function checkedRows(description: Description, arrays: SavedArrays): SavedArrays
 
 async function read(
   file: InputFile,
-  create: (settings: IndexSettings) => IndexCore,
+  create: (settings: SavedSettings) => IndexCore,
   { signal, onProgress }: LongOperationOptions,
 ): Promise<IndexCore> {
   const { index, arrays, checkRest } = await readContainer(file, onProgress);
@@ -83,7 +83,7 @@ async function read(
 /** `create` makes the empty index that a file's settings describe. If this fails, it leaves nothing allocated. */
 export async function readIndex(
   path: string,
-  create: (settings: IndexSettings) => IndexCore,
+  create: (settings: SavedSettings) => IndexCore,
   options: LongOperationOptions,
 ): Promise<IndexCore> {
   const stats = await stat(path).catch(() => undefined);

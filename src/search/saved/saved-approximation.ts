@@ -130,7 +130,7 @@ const readerOf = (
 /** If this fails, it leaves nothing allocated. */
 export async function restoreApproximation(
   store: Store,
-  { dimension, rerank }: IndexSettings,
+  { dimension, rerank }: Pick<IndexSettings, 'dimension' | 'rerank'>,
   saved: SavedApproximation,
   signal: AbortSignal | undefined,
 ): Promise<Approximation> {

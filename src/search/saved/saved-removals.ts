@@ -4,11 +4,11 @@ import type { LiveRows } from '../live-rows.js';
 import { arrayShaped, BLOCK_BYTES, blocksOf, type SavedArrays } from './saved-array.js';
 
 /** A bit for each id, the lowest first. Even with none removed it is there, so that a file's size bounds its ids. */
-export function saveRemovals(live: LiveRows, size: number): SavedArrays {
+export function saveRemovals(live: Uint8Array | undefined, size: number): SavedArrays {
   const length = ceilDiv(size, 8);
   const block = async (start: number): Promise<Uint8Array> => {
     const bits = new Uint8Array(Math.min(BLOCK_BYTES, length - start));
-    const mask = live.mask(size)?.subarray(8 * start, 8 * (start + bits.length)) ?? [];
+    const mask = live?.subarray(8 * start, 8 * (start + bits.length)) ?? [];
     for (let n = 0; n < mask.length; n++) if (mask[n] === 0) bits[n >> 3] |= 1 << (n & 7);
     return bits;
   };

@@ -120,4 +120,6 @@ export interface Driver {
   /** Rejects with `LOADER_NOT_FOUND`, `NO_DEVICE` or `INIT_FAILED`, saying how to fix it. */
   list(): Promise<DeviceInfo[]>;
   open(index: number): Promise<Backend>;
+  /** True only if its API is sure to show no GPU, not even one that this backend cannot use. It never rejects. */
+  seesNoGpu?(): Promise<boolean>;
 }

@@ -14,14 +14,27 @@ export interface BackendProbe {
 export const listDevices = (backend: BackendName): Promise<DeviceInfo[]> =>
   withDriver(backend, (driver) => driver.list());
 
+const probe = (backend: BackendName): Promise<BackendProbe> =>
+  listDevices(backend).then(
+    (found) => ({ backend, devices: found }),
+    (problem: LanewiseError) => ({ backend, devices: [], problem }),
+  );
+
 /** Asks each backend for its devices, in the order that `auto` prefers them. */
-export function probeBackends(): Promise<BackendProbe[]> {
-  const probe = (backend: BackendName): Promise<BackendProbe> =>
-    listDevices(backend).then(
-      (found) => ({ backend, devices: found }),
-      (problem: LanewiseError) => ({ backend, devices: [], problem }),
-    );
-  return Promise.all(BACKEND_NAMES.map(probe));
+export const probeBackends = (): Promise<BackendProbe[]> => Promise.all(BACKEND_NAMES.map(probe));
+
+/** Listing Dawn's adapters costs a process, and on Linux they are Vulkan's. */
+async function isDawnFutile(): Promise<boolean> {
+  if (process.platform !== 'linux') return false;
+  return withDriver('vulkan', async (driver) => (await driver.seesNoGpu?.()) ?? false).catch(() => false);
+}
+
+/** Asks the backends that may have a GPU, best first. A caller that stops early loads no later driver. */
+export async function* probeForGpus(): AsyncGenerator<BackendProbe> {
+  for (const backend of BACKEND_NAMES) {
+    if (backend === 'cpu' || (backend === 'webgpu' && (await isDawnFutile()))) continue;
+    yield probe(backend);
+  }
 }
 
 /** A software rasteriser does not count: it is slower than the CPU backend. */
@@ -29,7 +42,7 @@ export const isAccelerator = (info: DeviceInfo): boolean => info.backend !== 'cp
 
 /** Every device that can be opened: GPUs, software drivers and the CPU. */
 export async function devices(): Promise<DeviceInfo[]> {
-  return (await probeBackends()).flatMap((probe) => probe.devices);
+  return (await probeBackends()).flatMap((probed) => probed.devices);
 }
 
 /** Dawn drops a name's capitals and punctuation, and Mesa adds its own name and the chip's in brackets. */
@@ -48,12 +61,18 @@ export function distinctAccelerators(found: readonly DeviceInfo[]): DeviceInfo[]
 
 /** The GPUs, best first. Empty without one; it never rejects. */
 export async function accelerators(): Promise<DeviceInfo[]> {
-  return distinctAccelerators(await devices());
+  const found: DeviceInfo[] = [];
+  for await (const probed of probeForGpus()) found.push(...probed.devices);
+  return distinctAccelerators(found);
 }
 
 /** The best GPU, or null. */
 export async function accelerator(): Promise<DeviceInfo | null> {
-  return (await accelerators())[0] ?? null;
+  for await (const probed of probeForGpus()) {
+    const best = probed.devices.find(isAccelerator);
+    if (best) return best;
+  }
+  return null;
 }
 
 /** The CPU as a device. It loads no GPU driver. */

@@ -1,18 +1,12 @@
 import * as z from 'zod/mini';
-import type { Backend, BackendName } from '../core/backend.js';
+import type { Backend, BackendName, DeviceInfo } from '../core/backend.js';
 import { invalidArgument, LanewiseError } from '../core/errors.js';
 import { oneOf, parseOptions, wholeNumber } from '../core/options.js';
 import { formatCount } from '../core/sizes.js';
 import { BACKEND_CHOICES, type BackendChoice, resolveBackend } from './backend-choice.js';
 import { type Device, DeviceRuntime } from './device.js';
 import { type RuntimeOptions, runtimeFields } from './device-options.js';
-import {
-  backendFromEnvironment,
-  distinctAccelerators,
-  isAccelerator,
-  listDevices,
-  probeBackends,
-} from './discovery.js';
+import { backendFromEnvironment, distinctAccelerators, listDevices, probeForGpus } from './discovery.js';
 import { withDriver } from './drivers.js';
 
 const POLICIES = ['auto', 'prefer-gpu', 'require-gpu', 'cpu-only', 'specific'] as const;
@@ -55,27 +49,26 @@ async function openNamed(backend: BackendName, index = 0): Promise<Backend> {
 }
 
 async function openBestGpu(policy: DevicePolicy, index: number | undefined): Promise<Backend> {
-  const probes = await probeBackends();
-  const found = probes.flatMap((probe) => probe.devices);
-  const gpus = distinctAccelerators(found);
-  const reasons = [
-    ...probes.flatMap(({ backend, problem }) => (problem ? [`${backend}: ${problem.message}`] : [])),
-    ...found
-      .filter(({ software }) => software)
-      .map(({ name }) => `${name} is a software driver, which is opened only by naming its backend.`),
-  ];
-  // A card that one backend cannot open may still work through the next.
-  const candidates = index === undefined ? found.filter(isAccelerator) : gpus.slice(index, index + 1);
-  for (const { backend, index: place, name } of candidates) {
-    try {
-      return await openListed(backend, place);
-    } catch (error) {
-      reasons.push(`${name}: ${(error as Error).message}`);
+  const found: DeviceInfo[] = [];
+  const reasons: string[] = [];
+  for await (const { backend, devices, problem } of probeForGpus()) {
+    found.push(...devices);
+    if (problem) reasons.push(`${backend}: ${problem.message}`);
+    for (const info of devices) {
+      if (info.software)
+        reasons.push(`${info.name} is a software driver, which is opened only by naming its backend.`);
+      if (info.software || (index !== undefined && info !== distinctAccelerators(found)[index])) continue;
+      try {
+        return await openListed(backend, info.index);
+      } catch (error) {
+        // A card that one backend cannot open may still work through the next.
+        reasons.push(`${info.name}: ${(error as Error).message}`);
+      }
     }
   }
   const wanted =
     index !== undefined
-      ? `There is no usable GPU at deviceIndex ${index}; ${gpus.length} found.`
+      ? `There is no usable GPU at deviceIndex ${index}; ${distinctAccelerators(found).length} found.`
       : 'There is no usable GPU.';
   const problem = [wanted, ...reasons].join(' ');
   if (policy === 'require-gpu' || index !== undefined) throw new LanewiseError('NO_DEVICE', problem);

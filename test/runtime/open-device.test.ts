@@ -6,7 +6,7 @@ import { cudaDriver } from '../../src/backends/cuda/index.js';
 import { hipDriver } from '../../src/backends/hip/index.js';
 import { vulkanDriver } from '../../src/backends/vulkan/index.js';
 import { webGpuDriver } from '../../src/backends/webgpu/index.js';
-import type { Backend } from '../../src/core/backend.js';
+import type { Backend, Driver } from '../../src/core/backend.js';
 import { GIB } from '../../src/core/sizes.js';
 import {
   accelerator,
@@ -19,7 +19,7 @@ import {
   openDevice,
 } from '../../src/index.js';
 import { withCapabilities } from '../../src/runtime/with-capabilities.js';
-import { BACKENDS, describeOn } from '../support/devices.js';
+import { BACKENDS, describeOn, vulkanMissing } from '../support/devices.js';
 import { failure, invalid, untyped } from './support.js';
 
 beforeEach(() => {
@@ -43,7 +43,12 @@ function pretend(t: TestContext, ...names: string[]) {
   const close = t.mock.fn((backend: Backend) => backend.close());
   // A method that one test mocks twice is never restored, so tests change these mocks instead.
   const cudaList = t.mock.method(cudaDriver, 'list', async (): Promise<DeviceInfo[]> => []);
-  for (const driver of [hipDriver, webGpuDriver]) t.mock.method(driver, 'list', async () => []);
+  const [, dawnList] = [hipDriver, webGpuDriver].map((driver) =>
+    t.mock.method(driver, 'list', async () => []),
+  );
+  t.mock.method(vulkanDriver as Required<Driver>, 'seesNoGpu', async () =>
+    infos.every(({ software }) => software),
+  );
   const list = t.mock.method(vulkanDriver, 'list', async () => infos);
   t.mock.method(vulkanDriver, 'open', async (index: number) => {
     if (names[index] === 'Broken') throw new Error('it fell off the bus');
@@ -52,7 +57,13 @@ function pretend(t: TestContext, ...names: string[]) {
     return { ...withCapabilities(cpu, cpu.target.capabilities), info: infos[index], close: () => close(cpu) };
   });
   const warn = t.mock.method(process, 'emitWarning', () => {});
-  return { list, cudaList, close, warnings: () => warn.mock.calls.map((call) => String(call.arguments[0])) };
+  return {
+    list,
+    cudaList,
+    dawnList,
+    close,
+    warnings: () => warn.mock.calls.map((call) => String(call.arguments[0])),
+  };
 }
 
 async function chosen(options?: OpenDeviceOptions) {
@@ -100,6 +111,26 @@ test('with only a software driver, auto falls back quietly, prefer-gpu warns and
   await assert.rejects(
     openDevice({ policy: 'specific', deviceIndex: 0 }),
     failure('NO_DEVICE', /no usable GPU/),
+  );
+});
+
+for (const [name, isAsked] of [
+  ['First', false],
+  ['Broken', true],
+  ['Software', process.platform !== 'linux'],
+] as const) {
+  test(`auto asks Dawn only if that could help: Vulkan has ${name}`, async (t) => {
+    const { dawnList } = pretend(t, name);
+    await chosen();
+    assert.equal(dawnList.mock.callCount(), Number(isAsked));
+  });
+}
+
+test('Vulkan knows when it has only software drivers', { skip: vulkanMissing }, async () => {
+  const listed = await vulkanDriver.list();
+  assert.equal(
+    await vulkanDriver.seesNoGpu?.(),
+    listed.every(({ software }) => software),
   );
 });
 

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, describe, it } from 'node:test';
+import { dawnUrl } from '../../src/backends/webgpu/dawn.js';
 import { openWebGpu } from '../../src/backends/webgpu/index.js';
 import type { BackendName } from '../../src/core/backend.js';
 import type { Capabilities } from '../../src/core/capabilities.js';
@@ -90,7 +91,9 @@ async function whyMissing(backend: BackendName, required: boolean): Promise<stri
     return `LANEWISE_TEST_DEVICES leaves out ${backend}`;
   }
   try {
-    await listDevices(backend);
+    // Listing Dawn's adapters costs a process. Where the tests set up lavapipe, the package is all that it can lack.
+    if (backend === 'webgpu' && process.env.VK_DRIVER_FILES) dawnUrl();
+    else await listDevices(backend);
     return false;
   } catch (error) {
     if (required) throw error;

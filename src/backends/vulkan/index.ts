@@ -4,7 +4,7 @@ import { VulkanBackend } from './backend.js';
 import { byPreference, describeDevice } from './describe.js';
 import { createDevice } from './device.js';
 import { type Instance, noDevice, sharedInstance } from './instance.js';
-import { type PhysicalDevice, queryDevice } from './physical-device.js';
+import { isSoftware, type PhysicalDevice, queryDevice } from './physical-device.js';
 
 /** The devices that we can use, best first. There is at least one. */
 export function usableDevices({ vk, physicalDevices }: Instance): PhysicalDevice[] {
@@ -19,6 +19,15 @@ export const vulkanDriver: Driver = {
   async list() {
     return usableDevices(await sharedInstance()).map(describeDevice);
   },
+
+  seesNoGpu: () =>
+    sharedInstance().then(
+      ({ vk, physicalDevices }) => physicalDevices.every((handle) => isSoftware(vk, handle)),
+      // Without koffi, or with a wrong path, the system's own loader was never asked.
+      ({ code, cause }: LanewiseError) =>
+        code === 'NO_DEVICE' ||
+        (code === 'LOADER_NOT_FOUND' && !cause && !process.env.LANEWISE_VULKAN_LOADER),
+    ),
 
   async open(index) {
     const instance = await sharedInstance();

@@ -1,6 +1,7 @@
 import {
   VK_API_VERSION_1_2,
   VK_MEMORY_HEAP_DEVICE_LOCAL_BIT,
+  VK_PHYSICAL_DEVICE_TYPE_CPU,
   VK_QUEUE_COMPUTE_BIT,
 } from './api/constants.js';
 import type { Handle, InstanceFunctions } from './api/functions.js';
@@ -110,14 +111,23 @@ export function queryMemory(
   };
 }
 
+const Basics = structs.VkPhysicalDeviceProperties2;
+
+function queryBasics(vk: InstanceFunctions, handle: Handle): ReturnType<typeof Basics.create> {
+  const basics = Basics.create();
+  vk.vkGetPhysicalDeviceProperties2(handle, basics);
+  return basics;
+}
+
+export const isSoftware = (vk: InstanceFunctions, handle: Handle): boolean =>
+  Basics.readAll(queryBasics(vk, handle)).deviceType === VK_PHYSICAL_DEVICE_TYPE_CPU;
+
 /** Describes a device, or says why we cannot use it. */
 export function queryDevice(
   vk: InstanceFunctions,
   handle: Handle,
 ): PhysicalDevice | { readonly unusable: string } {
-  const Basics = structs.VkPhysicalDeviceProperties2;
-  const basics = Basics.create();
-  vk.vkGetPhysicalDeviceProperties2(handle, basics);
+  const basics = queryBasics(vk, handle);
   const { deviceName, apiVersion } = Basics.readAll(basics);
   if (apiVersion < VK_API_VERSION_1_2) return { unusable: `${deviceName} lacks Vulkan 1.2` };
 

@@ -133,9 +133,12 @@ export class KernelProfiler implements Profiler {
     return { commands, times, finish };
   }
 
-  /** Kernels ran after they were sent and before the host heard back. The offset moves only as far as that demands. */
+  /**
+   * Kernels ran after they were sent and before the host heard back. The offset moves only as far as that demands.
+   * It starts low, as lowering it would lay later kernels over earlier ones.
+   */
   #align(lowest: number, highest: number): number {
-    this.#offset = Math.max(lowest, Math.min(this.#offset ?? highest, highest));
+    this.#offset = Math.max(lowest, Math.min(this.#offset ?? lowest, highest));
     return this.#offset;
   }
 

@@ -3,6 +3,7 @@ import { it, type TestContext, test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { KIB } from '../../src/core/sizes.js';
 import { inout, kernel, openDevice } from '../../src/index.js';
+import { KernelProfiler } from '../../src/runtime/profiler.js';
 import { BACKENDS, describeOn, openWith } from '../support/devices.js';
 import { scriptedDevice } from './scripted-device.js';
 import { cancelled, failure, invalid, listenTo, mix, untyped } from './support.js';
@@ -53,6 +54,23 @@ function controlClock(t: TestContext) {
   t.mock.method(performance, 'now', () => clock.now);
   return clock;
 }
+
+test('jobs that the host hears of together keep their order on its clock', (t) => {
+  const clock = controlClock(t);
+  const profiler = new KernelProfiler(untyped({ timestamps: true }));
+  const launch = untyped({ kind: 'launch', kernel: { compiled: { name: 'step' } } });
+  profiler.start();
+  const jobs = [0, 1, 2].map(() => profiler.observe([launch], 1, 'main'));
+  clock.now += 31;
+  for (const [n, job] of jobs.entries()) {
+    job?.times?.set([10 * n, 10 * n + 10]);
+    job?.finish();
+  }
+  assert.deepEqual(
+    profiler.recent().map(({ startMs }) => startMs),
+    [5000, 5010, 5020],
+  );
+});
 
 test('without timestamps a job is timed on the host, and the trace keeps overlapping spans apart', async (t) => {
   const clock = controlClock(t);

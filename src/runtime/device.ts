@@ -185,7 +185,7 @@ export class DeviceRuntime implements Device, Allocator {
   }
 
   prepare(kernels: Kernel | readonly Kernel[], options?: PrepareOptions): Promise<void> {
-    return prepare(this, kernels, options);
+    return this.queue.call(() => prepare(this, kernels, options));
   }
 
   batch(describe: (batch: Recorder) => void, options?: JobOptions): Promise<void> {

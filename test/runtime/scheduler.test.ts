@@ -275,11 +275,10 @@ for (const extended of [true, false]) {
       ];
       const full = device.stream('full', { maxQueued: 1 });
       jobs.push(launch(5, { stream: full }));
-      const waiting = full.ready();
+      jobs.push(full.ready());
       await Promise.all([device.close(), script.drain()]);
       await nextTurn();
       for (const job of jobs) await assert.rejects(job, closedEarly);
-      await assert.rejects(waiting, failure('USE_AFTER_CLOSE', /is closed/));
       assert.deepEqual([script.ran, y[0]], [[], 7]);
     });
 

@@ -41,13 +41,13 @@ export async function prepare(
     for (const kernel of kernels) {
       if (pending.length > 0) await nextTurn();
       if (isOver) return;
-      device.queue.requireOpen();
+      device.queue.throwIfClosedMeanwhile();
       const ready = device.kernels.prepare(kernel, debug, kernel.cancellable ?? cancellable, force);
       ready.catch(() => undefined);
       pending.push(ready);
     }
     for (const ready of pending) await ready;
-    device.queue.requireOpen();
+    device.queue.throwIfClosedMeanwhile();
   }
 
   try {

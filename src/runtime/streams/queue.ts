@@ -34,6 +34,11 @@ export class Queue {
       throw new LanewiseError('USE_AFTER_CLOSE', `The device ${this.backend.info.name} is closed.`);
   }
 
+  /** For work that was under way when the device may have closed. */
+  throwIfClosedMeanwhile(): void {
+    if (this.closed) throw closedError();
+  }
+
   openLine(name: string, limits: StreamLimits): Line {
     const line = new Line(name, limits, this.backend.streams?.open());
     this.lines.push(line);
@@ -79,7 +84,8 @@ export class Queue {
   /** Waits for jobs, and reports any failure that nobody has heard of. */
   async finish(jobs: readonly Job[], options: CancelOptions): Promise<void> {
     await unlessCancelled(allOver(jobs), options);
-    const failure = this.closed ? closedError() : this.takeUnreported();
+    this.throwIfClosedMeanwhile();
+    const failure = this.takeUnreported();
     if (failure) throw failure;
   }
 

@@ -136,6 +136,7 @@ class NamedStream implements Stream {
         leave = line.awaitRoom(resolve);
       });
       await unlessCancelled(room, parsed).finally(leave);
+      this.#queue.throwIfClosedMeanwhile();
       NamedStream.lineOf(this, this.#queue);
     });
   }

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, it } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
 import { compileKernel } from '../../../src/compiler/compile-kernel.js';
 import { inout, type KernelLogEntry, kernel, openDevice } from '../../../src/index.js';
 import { DeviceRuntime } from '../../../src/runtime/device.js';
@@ -86,9 +87,11 @@ export function prepareSuite(): void {
         const cancelled = device.prepare([adder(1), adder(2)], { signal: controller.signal });
         controller.abort();
         await assert.rejects(cancelled, { code: 'CANCELLED' });
-        const closed = assert.rejects(device.prepare([adder(3), adder(4)]), { code: 'USE_AFTER_CLOSE' });
+        const closed = device.prepare([adder(3), adder(4)]);
         await device.close();
-        await closed;
+        // Nobody handles it for a while, which must not count as unhandled.
+        await setTimeout(1);
+        await assert.rejects(closed, { code: 'CANCELLED' });
         assert.equal(device.metrics().kernels.compiled, 2);
       }));
 

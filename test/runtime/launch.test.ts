@@ -76,6 +76,8 @@ const echoArgs = () => ({
   bigs: new BigUint64Array(2),
 });
 
+const lacksF64 = { code: 'UNSUPPORTED', message: /needs f64.*never narrowed/ };
+
 const countsUp = (values: Int32Array) => values.every((value, n) => value === n + 1);
 
 describeOn('launch', BACKENDS, (subject) => {
@@ -141,7 +143,9 @@ describeOn('launch', BACKENDS, (subject) => {
 
   it('passes scalars of every kind at the ends of their ranges', async () => {
     const args = echoArgs();
-    await subject.device.launch(echo, args, { groups: 1 });
+    const launched = subject.device.launch(echo, args, { groups: 1 });
+    if (!subject.device.info.f64) return assert.rejects(launched, lacksF64);
+    await launched;
     assert.deepEqual([...args.numbers], [1, -128, 65535, -(2 ** 31), 2 ** 32 - 1, Math.fround(0.1), 0.1]);
     assert.deepEqual([...args.bigs], [2n ** 64n - 2n, 2n ** 64n - 1n]);
   });
@@ -281,7 +285,7 @@ describeOn('launch', BACKENDS, (subject) => {
     for (const [name, value] of Object.entries(wrong)) {
       await assert.rejects(
         subject.device.launch(echo, { ...echoArgs(), [name]: value }),
-        invalid(new RegExp(`"${name}" .* must be`)),
+        subject.device.info.f64 ? invalid(new RegExp(`"${name}" .* must be`)) : lacksF64,
       );
     }
   });

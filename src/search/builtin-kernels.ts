@@ -1,5 +1,6 @@
 import type { Capabilities } from '../core/capabilities.js';
 import type { Kernel } from '../lang/kernel.js';
+import { ivfPqKernels } from './ivf-pq/kernel-list.js';
 import { KernelSet, selectKernel } from './kernel-set.js';
 import { findCentre } from './kernels/centre.js';
 import { offerToHeaps, sortHeaps } from './kernels/heaps.js';
@@ -25,6 +26,7 @@ export function builtinKernels(capabilities: Capabilities): Kernel[] {
     set.distanceMatrix(SAMPLE.batch, SAMPLE.rows).kernel,
     matrixScan(set.crew.threads),
     selectKernel(capabilities, SAMPLE.k, SAMPLE.batch),
+    ...ivfPqKernels(capabilities, SAMPLE.dimension),
     ...(capabilities.f64 ? [offerToHeaps(set.crew.threads), sortHeaps(set.crew.threads)] : []),
   ];
 }

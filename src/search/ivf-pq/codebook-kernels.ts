@@ -20,7 +20,7 @@ const residualIndex = ({ dimension }: CodeSpec) =>
         (row & -TILE_ROWS) * dimension + (row & (TILE_ROWS - 1)) + column * TILE_ROWS,
   );
 
-/** Fills tile x, less each row's centroid unless `lists` is empty. The last row repeats to the end of its tile. */
+/** Fills tile x, taking from each row its list's centroid. The last row repeats to the end of its tile. */
 export const tileResiduals = specialise((spec: CodeSpec) =>
   kernel(
     {
@@ -43,9 +43,8 @@ export const tileResiduals = specialise((spec: CodeSpec) =>
           4 * Math.floor(item / TILE_ROWS),
         ];
         const row = Math.min(place, count - 1);
-        let residual = g.load('f32x4', rows, row * stride + column);
-        if (lists.length > 0)
-          residual = residual.sub(g.load('f32x4', centroids, lists[row] * stride + column));
+        const centre = g.load('f32x4', centroids, lists[row] * stride + column);
+        const residual = g.load('f32x4', rows, row * stride + column).sub(centre);
         g.unroll(4, (n) => {
           if (column + n < dimension) residuals[at(place, column + n)] = residual.lane(n);
         });
@@ -67,7 +66,13 @@ export const nearestEntries = specialise((spec: CodeSpec) =>
       name: 'pqNearestEntries',
       threads: spec.threads,
       checked: false,
-      args: { residuals: input('f32'), padded: 'i32', codebooks: input('f32'), labels: output('i32') },
+      args: {
+        residuals: input('f32'),
+        firstRow: 'i32',
+        padded: 'i32',
+        codebooks: input('f32'),
+        labels: output('i32'),
+      },
       uses: {
         entries: 2 ** spec.bits,
         rows: rowsPerGroup(spec),
@@ -76,10 +81,14 @@ export const nearestEntries = specialise((spec: CodeSpec) =>
         eachColumn: columnVisitor(spec),
       },
     },
-    (g, { residuals, padded, codebooks, labels }, { entries, rows, ENTRIES_AT_ONCE, at, eachColumn }) => {
+    (
+      g,
+      { residuals, firstRow, padded, codebooks, labels },
+      { entries, rows, ENTRIES_AT_ONCE, at, eachColumn },
+    ) => {
       const subVector = g.group.x;
-      const end = Math.min((g.group.y + 1) * rows, padded);
-      for (let row = g.group.y * rows + 4 * g.thread.x; row < end; row += 4 * g.groupSize.x) {
+      const start = firstRow + g.group.y * rows;
+      for (let row = start + 4 * g.thread.x; row < Math.min(start + rows, padded); row += 4 * g.groupSize.x) {
         let best = g.splat('i32x4', 0x7fffffff);
         for (let entry = 0; entry < entries; entry += ENTRIES_AT_ONCE) {
           const sums = g.unroll(ENTRIES_AT_ONCE, () => g.splat('f32x4', 0));
@@ -114,10 +123,12 @@ const MOVE_ARGS = {
 const columnMover = (spec: CodeSpec) => {
   const { dimension, subVectors, bits } = spec;
   const sizes = { length: Math.floor(dimension / subVectors), longer: dimension % subVectors };
+  // The best entries for normal values are spread this much wider than the values. K-means widens them only slowly.
+  const widening = Math.sqrt(1 + (2 * subVectors) / dimension);
   return fn(
-    { uses: { ...sizes, entries: 2 ** bits, at: residualIndex(spec) } },
-    (g, { length, longer, entries, at }) =>
-      ({ residuals, rows, seed, codebooks }: BodyArgs<typeof MOVE_ARGS>, column: number) => {
+    { uses: { ...sizes, widening, entries: 2 ** bits, at: residualIndex(spec) } },
+    (g, { length, longer, widening, entries, at }) =>
+      ({ residuals, labelled, rows, seed, codebooks }: BodyArgs<typeof MOVE_ARGS>, column: number) => {
         const isInLonger = column < longer * (length + 1);
         const subVector = isInLonger
           ? Math.floor(column / (length + 1))
@@ -128,7 +139,8 @@ const columnMover = (spec: CodeSpec) => {
             0x5bd1e995,
           );
           const row = (Math.imul(mixed ^ (mixed >>> 15), 0x27d4eb2f) >>> 8) % rows;
-          codebooks[column * entries + entry] = count > 0 ? sum / g.f32(count) : residuals[at(row, column)];
+          const fresh = residuals[at(row, column)] * (labelled === 0 ? widening : 1);
+          codebooks[column * entries + entry] = count > 0 ? sum / g.f32(count) : fresh;
         };
         return { subVector, settle };
       },

@@ -7,8 +7,13 @@ import type { Allocator } from '../../runtime/scratch.js';
 import type { Partition } from '../ivf/partition.js';
 import { groupThreads } from '../kmeans/collectives.js';
 import { type CodeSpec, codeType, moveRows } from './codes.js';
-import { markFarLists, rowTerms } from './decoding.js';
+import { listsOfSlots, markFarLists, rowTerms } from './decoding.js';
 import { BLOCK_ROWS, type CodeShape, layoutFor, sizesOf } from './shape.js';
+
+/** Comparisons of a value with an entry, for each compute unit between two looks at the signal. */
+const STEPS_PER_UNIT = 2 ** 27;
+/** Decoding a value takes as long as this many. */
+const DECODING_STEPS = 8;
 
 /** A partition with a code for each of its places, or *slots*, in the layout that its device scans. */
 export class CodedLists {
@@ -75,17 +80,33 @@ export class CodedLists {
     commands.launch(kernel, args, ceilDiv(partition.rows, spec.threads));
   }
 
-  /** Fills what follows from the codes. */
-  derive(commands: CommandList): CommandList {
+  /** Fills `keys` with each slot's list, and -1 past the last slot or where `live` has a 0 for its id. */
+  findLists(commands: CommandList, keys: PooledBuffer<'i32'>, live = keys.view('u8', 0, 0)): CommandList {
+    const { threads } = this.spec;
+    return commands.launch(
+      listsOfSlots(threads),
+      { ...this.arrays, live, keys },
+      ceilDiv(keys.length, threads),
+    );
+  }
+
+  /** The rows to put in one submission, if each value of a row takes so many steps. */
+  rowsAtOnce(stepsPerValue: number, multiple: number): number {
+    const { computeUnits } = this.partition.space.device.capabilities;
+    return roundUp((computeUnits * STEPS_PER_UNIT) / (stepsPerValue * this.spec.dimension), multiple);
+  }
+
+  /** Submits `commands`, and fills what follows from the codes. */
+  async derive(commands: CommandList, signal?: AbortSignal): Promise<void> {
     const { spec, arrays, partition } = this;
     if (this.isFar.length > 0) commands.launch(markFarLists(spec), arrays, partition.lists);
-    if (this.terms.length > 0)
-      commands.launch(
-        rowTerms(spec),
-        { ...arrays, count: partition.rows },
-        ceilDiv(partition.rows, spec.threads),
-      );
-    return commands;
+    await commands.submit({ signal });
+    const step = this.rowsAtOnce(DECODING_STEPS, spec.threads);
+    for (let firstSlot = 0; spec.measure === 'l2' && firstSlot < partition.rows; firstSlot += step) {
+      const count = Math.min(step, partition.rows - firstSlot);
+      commands.launch(rowTerms(spec), { ...arrays, firstSlot, count }, ceilDiv(count, spec.threads));
+      await commands.submit({ signal });
+    }
   }
 
   dispose(): void {

@@ -48,6 +48,25 @@ const decoder = (spec: CodeSpec) =>
       },
   );
 
+/** The list of each slot whose row is live, and otherwise -1. An empty `live` keeps all. */
+export const listsOfSlots = specialise((threads: number) =>
+  kernel(
+    {
+      name: 'pqListsOfSlots',
+      threads,
+      checked: false,
+      args: { starts: input('i32'), ids: input('i32'), live: input('u8'), keys: output('i32') },
+      uses: { runHolding },
+    },
+    (g, { starts, ids, live, keys }, { runHolding }) => {
+      const slot = g.global.x;
+      if (slot >= keys.length) return;
+      const stays = slot < ids.length && (live.length === 0 || live[ids[slot]] !== 0);
+      keys[slot] = stays ? runHolding(starts, 0, starts.length - 1, slot) : -1;
+    },
+  ),
+);
+
 /** Marks the lists that lie too far from the origin for a table of bytes made from the query itself. */
 export const markFarLists = specialise((spec: CodeSpec) =>
   kernel(
@@ -86,12 +105,18 @@ export const rowTerms = specialise((spec: CodeSpec) =>
       name: 'pqRowTerms',
       threads: spec.threads,
       checked: false,
-      args: { ...decodingArgs(spec), isFar: input('i32'), count: 'i32', terms: output('f32') },
+      args: {
+        ...decodingArgs(spec),
+        isFar: input('i32'),
+        firstSlot: 'i32',
+        count: 'i32',
+        terms: output('f32'),
+      },
       uses: { decode: decoder(spec) },
     },
     (g, args, { decode }) => {
-      const slot = g.global.x;
-      if (slot >= args.count) return;
+      if (g.global.x >= args.count) return;
+      const slot = args.firstSlot + g.global.x;
       const { list, sum } = decode(args, slot);
       const factor = args.isFar.length > 0 && args.isFar[list] !== 0 ? 0 : 2;
       args.terms[slot] = sum((centre, residual) => residual * (residual + factor * centre));

@@ -3,6 +3,7 @@ import type { PooledBuffer } from '../../runtime/buffer.js';
 import type { CommandList } from '../../runtime/command-list.js';
 import { type Allocator, withScratch } from '../../runtime/scratch.js';
 import type { BuildControl, BuildSettings, RowSource } from '../approximate/structure.js';
+import { pieceRowsFor } from '../ivf/footprint.js';
 import { labelRows, stretchOf } from '../ivf/partition.js';
 import { pickSpread, seededRandom } from '../kmeans/random.js';
 import {
@@ -20,39 +21,71 @@ import { sampleRowsFor, TILE_ROWS } from './shape.js';
 const LABELLING_SHARE = 0.2;
 
 /** Room to set some rows against the codebooks. */
-export class Encoder {
+class Workspace {
   readonly residuals: PooledBuffer<'f32'>;
   readonly labels: PooledBuffer<'i32'>;
+  private readonly vectors: PooledBuffer<'f32'>;
   private readonly coded: CodedLists;
 
   constructor(coded: CodedLists, scratch: Allocator, mostRows: number) {
+    const { dimension, stride, subVectors } = coded.spec;
     this.coded = coded;
-    this.residuals = scratch.allocate('f32', roundUp(mostRows, TILE_ROWS) * coded.spec.dimension);
-    this.labels = scratch.allocate('i32', roundUp(mostRows, TILE_ROWS) * coded.spec.subVectors);
+    this.vectors = scratch.allocate('f32', mostRows * stride);
+    this.residuals = scratch.allocate('f32', roundUp(mostRows, TILE_ROWS) * dimension);
+    this.labels = scratch.allocate('i32', roundUp(mostRows, TILE_ROWS) * subVectors);
   }
 
-  /** Takes in rows with their lists, or else residuals. */
-  load(commands: CommandList, rows: PooledBuffer<'f32'>, lists = this.labels.slice(0, 0)): void {
-    const { spec, partition } = this.coded;
-    const count = rows.length / spec.stride;
-    const args = { rows, count, lists, centroids: partition.centroids, residuals: this.residuals };
+  load(commands: CommandList, source: RowSource, ids: PooledBuffer<'i32'>, lists: PooledBuffer<'i32'>): void {
+    const { spec, arrays } = this.coded;
+    const count = ids.length;
+    const rows = this.vectors.slice(0, count * spec.stride);
+    source.gather(commands, ids, rows);
+    const args = { ...arrays, rows, count, lists, residuals: this.residuals };
     commands.launch(tileResiduals(spec), args, ceilDiv(count, TILE_ROWS));
   }
 
-  label(commands: CommandList, count: number): void {
-    const { spec, codebooks } = this.coded;
-    const { residuals, labels } = this;
-    const args = { residuals, labels, codebooks, padded: roundUp(count, TILE_ROWS) };
-    commands.launch(nearestEntries(spec), args, [spec.subVectors, ceilDiv(count, rowsPerGroup(spec))]);
+  /** It submits `commands` whenever they are long enough, and leaves the last stretch to the caller. */
+  async label(commands: CommandList, count: number, signal: AbortSignal | undefined): Promise<void> {
+    const { residuals, labels, coded } = this;
+    const { spec, codebooks } = coded;
+    const step = coded.rowsAtOnce(2 ** spec.bits, rowsPerGroup(spec));
+    for (let firstRow = 0; firstRow < count; firstRow += step) {
+      if (firstRow > 0) await commands.submit({ signal });
+      const args = { residuals, labels, codebooks, firstRow, padded: roundUp(count, TILE_ROWS) };
+      const groups = ceilDiv(Math.min(step, count - firstRow), rowsPerGroup(spec));
+      commands.launch(nearestEntries(spec), args, [spec.subVectors, groups]);
+    }
   }
+}
 
-  /** Writes the codes of what was loaded, in the lists' own layout. */
-  encode(commands: CommandList, count: number, codes: CodedLists['codes'], firstSlot: number): void {
-    const { spec } = this.coded;
-    this.label(commands, count);
-    const args = { labels: this.labels, padded: roundUp(count, TILE_ROWS), count, firstSlot, codes };
-    commands.launch(packRows(spec), args, ceilDiv(count, spec.threads));
-  }
+export interface Encoding {
+  readonly ids: PooledBuffer<'i32'>;
+  /** The list of each. */
+  readonly lists: PooledBuffer<'i32'>;
+  /** Gets a slot for each, in the layout of the coded lists. */
+  readonly codes: CodedLists['codes'];
+}
+
+export function encodeRows(
+  source: RowSource,
+  coded: CodedLists,
+  { ids, lists, codes }: Encoding,
+  { signal, report }: BuildControl,
+): Promise<void> {
+  const { spec } = coded;
+  const step = pieceRowsFor(ids.length, spec.stride);
+  return withScratch(source.device, async (scratch) => {
+    const workspace = new Workspace(coded, scratch, step);
+    const commands = source.device.commands();
+    for (let firstSlot = 0; firstSlot < ids.length; firstSlot += step) {
+      const count = Math.min(step, ids.length - firstSlot);
+      workspace.load(commands, source, ids.slice(firstSlot, count), lists.slice(firstSlot, count));
+      await workspace.label(commands, count, signal);
+      const args = { labels: workspace.labels, padded: roundUp(count, TILE_ROWS), count, firstSlot, codes };
+      await commands.launch(packRows(spec), args, ceilDiv(count, spec.threads)).submit({ signal });
+      report((firstSlot + count) / ids.length);
+    }
+  });
 }
 
 /** Fills the codebooks by k-means on a sample's residuals, for all the sub-vectors at once. */
@@ -74,11 +107,9 @@ export function trainCodebooks(
     await commands.write(sample, ids).submit({ signal });
     await labelRows(source, partition, ids, lists, stretchOf(control, 0, LABELLING_SHARE));
 
-    const encoder = new Encoder(coded, scratch, rows);
-    const vectors = scratch.allocate('f32', rows * spec.stride);
-    source.gather(commands, ids, vectors);
-    encoder.load(commands, vectors, lists);
-    const { residuals, labels } = encoder;
+    const workspace = new Workspace(coded, scratch, rows);
+    workspace.load(commands, source, ids, lists);
+    const { residuals, labels } = workspace;
     const move = (labelled: number): void => {
       const padded = roundUp(rows, TILE_ROWS);
       const args = { residuals, labels, codebooks, padded, rows, labelled, seed: random() * 2 ** 32 };
@@ -88,7 +119,7 @@ export function trainCodebooks(
     };
     move(0);
     for (let done = 1; done <= iterations; done++) {
-      encoder.label(commands, rows);
+      await workspace.label(commands, rows, signal);
       move(rows);
       await commands.submit({ signal });
       stretchOf(control, LABELLING_SHARE, 1).report(done / iterations);

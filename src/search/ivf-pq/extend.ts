@@ -1,35 +1,11 @@
 import { ceilDiv, roundUp } from '../../core/sizes.js';
-import { input, output } from '../../lang/args.js';
-import { kernel } from '../../lang/kernel.js';
 import { withScratch } from '../../runtime/scratch.js';
 import type { BuildControl, RowSource } from '../approximate/structure.js';
-import { pieceRowsFor } from '../ivf/footprint.js';
 import { keeping, labelRows, Partition, stretchOf } from '../ivf/partition.js';
-import { specialise } from '../kernels/specialise.js';
-import { runHolding } from '../kmeans/collectives.js';
 import { recordGrouping } from '../kmeans/grouping.js';
 import { CodedLists } from './coded-lists.js';
 import { moveRows } from './codes.js';
-import { Encoder } from './encoder.js';
-
-/** The list of each slot whose row is live, and otherwise -1. An empty `live` keeps all. */
-export const survivingLists = specialise((threads: number) =>
-  kernel(
-    {
-      name: 'pqSurvivingLists',
-      threads,
-      checked: false,
-      args: { starts: input('i32'), ids: input('i32'), live: input('u8'), keys: output('i32') },
-      uses: { runHolding },
-    },
-    (g, { starts, ids, live, keys }, { runHolding }) => {
-      const slot = g.global.x;
-      if (slot >= keys.length) return;
-      const stays = slot < ids.length && (live.length === 0 || live[ids[slot]] !== 0);
-      keys[slot] = stays ? runHolding(starts, 0, starts.length - 1, slot) : -1;
-    },
-  ),
-);
+import { encodeRows } from './encoder.js';
 
 /** New lists with the same centroids and codebooks: the old rows that are live, then the source's. */
 export function extend(
@@ -38,7 +14,7 @@ export function extend(
   live: Uint8Array | undefined,
   control: BuildControl,
 ): Promise<CodedLists> {
-  const { device, stride } = source;
+  const { device } = source;
   const { spec, partition: before } = old;
   const { signal } = control;
   const added = source.ids.length;
@@ -50,24 +26,12 @@ export function extend(
     const mask = scratch.allocate('u8', live?.length ?? 0);
     const commands = device.commands().copy(before.ids, names).write(source.ids, ids);
     if (live) commands.write(live, mask);
-    const oldKeys = keys.slice(0, firstAdded);
-    const surviving = { ...old.arrays, live: mask, keys: oldKeys };
-    commands.launch(survivingLists(spec.threads), surviving, ceilDiv(firstAdded, spec.threads));
+    old.findLists(commands, keys.slice(0, firstAdded), mask);
     await commands.submit({ signal });
     await labelRows(source, before, ids, lists, stretchOf(control, 0, 0.5));
 
     const fresh = old.allocateCodes(scratch, added);
-    const step = pieceRowsFor(added, stride);
-    const [encoder, room] = [new Encoder(old, scratch, step), scratch.allocate('f32', step * stride)];
-    for (let first = 0; first < added; first += step) {
-      const count = Math.min(step, added - first);
-      const vectors = room.slice(0, count * stride);
-      source.gather(commands, ids.slice(first, count), vectors);
-      encoder.load(commands, vectors, lists.slice(first, count));
-      encoder.encode(commands, count, fresh, first);
-      await commands.submit({ signal });
-      control.report(0.5 + (0.5 * (first + count)) / added);
-    }
+    await encodeRows(source, old, { ids, lists, codes: fresh }, stretchOf(control, 0.5, 1));
 
     const task = { keys, keyCount: before.lists, names };
     const { starts, order, places } = recordGrouping(device.capabilities, commands, scratch, task);
@@ -95,7 +59,7 @@ export function extend(
       };
       move(old.codes, 0, before.rows);
       move(fresh, firstAdded, added);
-      await coded.derive(commands).submit({ signal });
+      await coded.derive(commands, signal);
       control.report(1);
       return coded;
     });

@@ -5,12 +5,10 @@ import {
   type Space,
   type StructureReader,
 } from '../approximate/structure.js';
-import { pieceRowsFor } from '../ivf/footprint.js';
 import { keeping, Partition, stretchOf } from '../ivf/partition.js';
-import { eachResiduals } from '../ivf/residuals.js';
 import { damaged, restoreArray } from '../ivf/restore.js';
 import { CodedLists } from './coded-lists.js';
-import { Encoder, trainCodebooks } from './encoder.js';
+import { encodeRows, trainCodebooks } from './encoder.js';
 import { PqStructure } from './pq-structure.js';
 import { type CodeShape, MAX_BITS, MIN_BITS, shapeFor } from './shape.js';
 
@@ -54,20 +52,18 @@ function savedShape({ dimension }: Space, { parameters }: StructureReader): Code
 
 export const ivfPq: Algorithm = {
   async build(source, settings, control) {
-    const { device, dimension, stride } = source;
+    const { device, dimension } = source;
     const { signal } = control;
     const partition = await Partition.build(source, settings, stretchOf(control, 0, PARTITIONED));
     const built = await withCodes(partition, shapeFor(dimension, settings), async (coded) => {
       await coded.clear(device.commands()).submit({ signal });
       await trainCodebooks(source, coded, settings, stretchOf(control, PARTITIONED, TRAINED));
-      await withScratch(device, (scratch) => {
-        const encoder = new Encoder(coded, scratch, pieceRowsFor(partition.rows, stride));
-        return eachResiduals(source, partition, stretchOf(control, TRAINED, 1), (commands, piece) => {
-          encoder.load(commands, piece.vectors);
-          encoder.encode(commands, piece.rows, coded.codes, piece.firstPlace);
-        });
+      await withScratch(device, async (scratch) => {
+        const lists = scratch.allocate('i32', partition.rows);
+        await coded.findLists(device.commands(), lists).submit({ signal });
+        await encodeRows(source, coded, { ...coded.arrays, lists }, stretchOf(control, TRAINED, 1));
       });
-      await coded.derive(device.commands()).submit({ signal });
+      await coded.derive(device.commands(), signal);
     });
     return new PqStructure(built, settings.rerank);
   },
@@ -83,7 +79,7 @@ export const ivfPq: Algorithm = {
         await restoreArray(reader, 'codes', plain);
         const commands = coded.clear(device.commands());
         coded.convert(commands, 'restore', plain);
-        await coded.derive(commands).submit();
+        await coded.derive(commands);
       });
     });
     return new PqStructure(restored, reader.parameters.rerank === 1);

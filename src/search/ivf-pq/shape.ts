@@ -8,7 +8,7 @@ export const MIN_BITS = 4;
 export const MAX_BITS = 8;
 /** Bits of code for each value of a row, by default. Codes that have the last word get more. */
 const BITS_PER_VALUE = { reranked: 2, final: 4 };
-const SAMPLE_ROWS_PER_ENTRY = 48;
+const SAMPLE_ROWS_PER_ENTRY = 32;
 const MIN_SAMPLE_ROWS = 4096;
 const MAX_SAMPLE_BYTES = 64 * MIB;
 /** Residuals are encoded in tiles of this many rows. */
@@ -82,7 +82,7 @@ export const ivfPqFootprint: FootprintOf = (rows, dimension, settings) => {
   const encoder = (count: number): number => tiled(count, dimension) + tiled(count, shape.subVectors);
   const [sampled, piece] = [sampleRowsFor(rows, shape), pieceRowsFor(rows, stride)];
   const training = encoder(sampled) + tiled(sampled, stride) + 2 * tiled(sampled, 1);
-  const encoding = encoder(piece) + pieceBytes(rows, stride);
+  const encoding = encoder(piece) + pieceBytes(rows, stride) + pooledBytes(4 * rows);
   return {
     kept,
     building: Math.max(partition.building, kept + Math.max(training, encoding)),

@@ -105,15 +105,17 @@ export const scanInLanes = specialise((spec: LanesSpec) =>
           g.store(table, at, g.load('f32x4', args.tables, query * tableLength + firstPack * packLength + at));
         g.barrier();
         let passed = query * args.capacity;
-        for (let probe = args.firstProbe; probe < args.endProbe; probe += isSplit ? 1 : g.groupCount.y) {
-          const mine = isSplit ? probe : probe + g.group.y;
-          if (mine >= args.endProbe) break;
-          const list = args.probes[query * args.effort + mine];
+        // Partial sums lie list after list, so with those a group also counts the lists that are not its own.
+        const [skipped, step] = isSplit ? [0, 1] : [g.group.y, g.groupCount.y];
+        for (let probe = args.firstProbe + skipped; probe < args.endProbe; probe += step) {
+          // lavapipe runs a loop's shared loads once more after its end, and would follow a stray list.
+          const pair = query * args.effort + Math.min(probe, args.endProbe - 1);
+          const list = args.probes[pair];
           const [start, end] = [args.starts[list], args.starts[list + 1]];
           const offset = passed - start;
           passed += end - start;
           if (isSplit && probe % g.groupCount.y !== g.group.y) continue;
-          const base = args.bases[query * args.effort + mine];
+          const base = args.bases[pair];
           for (let slot = (start & -BLOCK) + g.thread.x; slot < end; slot += g.groupSize.x) {
             if (slot < start) continue;
             let sum = g.f32(0);

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { runInThisContext } from 'node:vm';
 import { WEBGPU_BASELINE } from '../../../src/backends/webgpu/capabilities.js';
 import { compileKernel } from '../../../src/compiler/compile-kernel.js';
 import { compileProgram } from '../../../src/compiler/compile-program.js';
@@ -85,6 +86,22 @@ test('float steps are neither fused, reordered nor simplified', async (backend) 
   const found = new Float32Array(expected.length);
   await runOn(backend, compile(program, backend.target.capabilities), [x, found], [x.length, 1, 1]);
   assert.deepEqual([...found], expected);
+});
+
+test('a ladder of cases may be longer than WGSL lets statements nest', async (backend) => {
+  const cases = Array.from({ length: 70 }, (_, n) => `if (value === ${n}) found = x[i] * 3; else`).join('\n');
+  const ladder = kernel(
+    { threads: 4, args: { x: inout('i32') } },
+    runInThisContext(`(g, { x }) => {
+      const i = g.global.x, value = x[i];
+      let found = 0;
+      ${cases} found = -1;
+      x[i] = found;
+    }`),
+  );
+  const x = Int32Array.of(0, 2, 69, 99);
+  await new DeviceRuntime(backend).launch(ladder, { x });
+  assert.deepEqual([...x], [0, 6, 207, -1]);
 });
 
 test('loops swap values, leave from nested arms, and need no exit where they are not reached', async (backend) => {

@@ -13,6 +13,7 @@ import {
 import { type Access, packWords, WORD_BYTES } from './accessors.js';
 import { arithmetic, literal, ofBits, toBits, typeOf } from './arithmetic.js';
 import { argumentWord } from './bindings.js';
+import { chainFrom, type Link } from './chains.js';
 import { Helpers } from './helpers.js';
 import { atomicAccess, Memories } from './memories.js';
 import { notLowered } from './not-lowered.js';
@@ -140,13 +141,31 @@ export class Printer {
     }
   }
 
+  private condition(step: IfInstruction): string {
+    const condition = this.name(step.args[0]);
+    return this.unproven.has(step) ? this.helpers.call('agreed', 'thread', condition) : condition;
+  }
+
+  private chain(links: readonly Link[], variables: readonly string[]): void {
+    this.line('switch (0) { default {');
+    for (const { branch, endsWhen, ending, onward } of links) {
+      this.line(`if (${this.condition(branch)} == ${endsWhen}) {`);
+      this.block(ending, variables);
+      this.line('break; }');
+      this.block(onward, variables);
+    }
+    this.line('} }');
+  }
+
   private branch(step: IfInstruction): void {
-    const { args, results, whenTrue, whenFalse } = step;
+    const { results, whenTrue, whenFalse } = step;
     const variables = this.resultVariables(results);
-    const condition = this.name(args[0]);
-    this.line(
-      `if (${this.unproven.has(step) ? this.helpers.call('agreed', 'thread', condition) : condition}) {`,
-    );
+    const links = chainFrom(step);
+    if (links) {
+      this.chain(links, variables);
+      return;
+    }
+    this.line(`if (${this.condition(step)}) {`);
     this.block(whenTrue, variables);
     if (whenFalse.instructions.length + results.length > 0 || whenFalse.exit === 'break') {
       this.line('} else {');

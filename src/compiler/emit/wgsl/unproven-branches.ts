@@ -16,7 +16,7 @@ interface Loop {
 
 const holdsBarrier = (block: Block): boolean => contains(block, ({ op }) => op === 'barrier');
 
-function leavesLoop({ exit, instructions }: Block): boolean {
+export function leavesLoop({ exit, instructions }: Block): boolean {
   return (
     exit === 'break' ||
     instructions.some((step) => step.op === 'if' && (leavesLoop(step.whenTrue) || leavesLoop(step.whenFalse)))

@@ -272,6 +272,7 @@ for (const extended of [true, false]) {
         x.write(y),
         arena.launch(mix, { k: 4, x }).download(),
         device.synchronize(),
+        device.unified('i32', 1).prefetch(),
       ];
       const full = device.stream('full', { maxQueued: 1 });
       jobs.push(launch(5, { stream: full }));

@@ -150,6 +150,7 @@ class Unified<D extends DType> extends PooledBuffer<D> implements UnifiedBuffer<
       const { region, uses } = this.leaseOn(undefined).block;
       const prefetch = async (): Promise<boolean> => {
         await allOver(uses.unfinished);
+        this.#queue.throwIfClosedMeanwhile();
         this.leaseOn(undefined);
         if (!backend.unified?.prefetch || parsed.signal?.aborted) return false;
         if (region.bytes === 0) return true;

@@ -101,6 +101,7 @@ function integerCases(element: string, bits: number): Case<bigint>[] {
       (a, b) => a.lookup(b.shr(3)),
       (a, b) => b.map((index) => a[Number(index >> 3n)] ?? 0),
     ]),
+    ...only(bits === 8, [(a, b) => a.lookup(b.and(15)), (a, b) => b.map((index) => a[Number(index & 15n)])]),
     ...only(element === 'i8', [
       (a, b) => a.dotBytePairs(b.and(127)),
       (a, b) => pairs(a.map((lane, n) => lane * (b[n] & 127n))),

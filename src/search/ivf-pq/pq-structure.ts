@@ -27,7 +27,7 @@ const CANDIDATES_PER_HIT = 3;
 /** One more candidate for each so many rows scanned, which keeps re-ranking a steady share of the work. */
 const ROWS_PER_CANDIDATE = 256;
 /** Final distances come from the decoded rows, and may rank a few differently from the tables. */
-const FINAL_CANDIDATES_PER_HIT = 1.5;
+const FINAL_CANDIDATES_PER_HIT = 2;
 /** On a GPU the first lists are scanned apart, to find a limit. They hold this many rows for each candidate. */
 const LEADING_ROWS_PER_CANDIDATE = 16;
 const GROUPS_PER_UNIT = 4;
@@ -149,7 +149,7 @@ export class PqStructure implements Structure {
    * coarser the codes, the more there are, and as the effort nears all the lists they become as many as can be.
    */
   private widthFor(k: number, effort: number): number {
-    if (!this.rerank) return Math.ceil(FINAL_CANDIDATES_PER_HIT * k);
+    if (!this.rerank) return FINAL_CANDIDATES_PER_HIT * k;
     const { spec, partition } = this.coded;
     const coarseness = Math.max(0.5, (2 * spec.dimension) / (spec.subVectors * spec.bits));
     const steady = CANDIDATES_PER_HIT * k + this.rowsScanned(effort) / ROWS_PER_CANDIDATE;

@@ -234,7 +234,7 @@ describe('ivf-pq on the interpreter', () => {
 describeOn('ivf-pq', ['vulkan', 'webgpu at its lowest limits', 'cuda model', 'interpreter'], (subject) => {
   it('builds, and scans in two rounds', async () => {
     const { device } = subject;
-    const data = caseOf(700, 3, 'l2', 1, 2);
+    const data = caseOf(950, 3, 'l2', 1, 2);
     const structure = await build(data.source(device), {
       lists: 5,
       iterations: 1,

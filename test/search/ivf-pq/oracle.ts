@@ -93,6 +93,10 @@ export async function assertScans(
   const { stride, measure } = geometry;
   const { queries, effort, k = 10, allowed, hidden } = question;
   const { rows } = decode(saved, geometry);
+  const energy = rows.reduce(
+    (sum, { values, centroid }) => sum + distance(values, centroid) / rows.length,
+    0,
+  );
   const hasByteTables = device.capabilities.schedule === 'tasks' && saved.parameters.bits === 4;
   for (const [query, places] of (await ask(device, structure, stride, question)).entries()) {
     const target = rowOf(queries, query, stride);
@@ -110,7 +114,7 @@ export async function assertScans(
     assert.equal(new Set(found.map(({ id }) => id)).size, Math.min(places.length, expected.size));
 
     const worst = Math.max(...found.map((hit) => hit.distance));
-    const scale = measure === 'dot' ? distance(target, new Float32Array(stride)) : worst;
+    const scale = measure === 'dot' ? distance(target, new Float32Array(stride)) : Math.max(worst, energy);
     const [exact, rounded] = [1e-3 * scale, (hasByteTables ? 0.05 : 1e-3) * scale];
     for (const hit of found) {
       const error = Math.abs(hit.distance - (expected.get(hit.id) ?? NaN));

@@ -4,6 +4,7 @@ import { access, type FileHandle, open, readlink, realpath, rename, rm, stat } f
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { invalidArgument, LanewiseError, throwIfCancelled } from '../../core/errors.js';
+import { show } from '../../core/options.js';
 
 const PERMISSION_BITS = 0o777;
 /** What another path would cure. */
@@ -31,6 +32,7 @@ const unlessMissing = (error: NodeJS.ErrnoException): undefined => {
 };
 
 async function targetOf(path: string): Promise<Target> {
+  if (path === '' || path.includes('\0')) throw invalidArgument(`${show(path)} is not the name of a file.`);
   const old = await stat(path).catch(unlessMissing);
   if (old?.isDirectory() || path.endsWith('/') || path.endsWith(sep))
     throw invalidArgument(`${path} is a folder. Name a file inside it.`);

@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { invalidArgument } from '../core/errors.js';
 import { flagField, longOperationFields, oneOf, parseOptions, wholeNumber } from '../core/options.js';
-import { APPROXIMATE_ALGORITHMS, type ApproximateName, algorithmNamed } from './approximate/algorithms.js';
+import { APPROXIMATE_ALGORITHMS, type ApproximateName } from './approximate/algorithms.js';
 import type { BuildSettings } from './approximate/structure.js';
 import type { Precision } from './layout.js';
 import type { Metric } from './metric.js';
@@ -151,7 +151,6 @@ export function checkSettings(settings: Omit<IndexSettings, keyof BatchSettings>
   const refuse = (problem: string): never => {
     throw invalidArgument(`${caller}: ${problem}.`);
   };
-  if (algorithm !== 'auto' && algorithm !== 'flat') algorithmNamed(algorithm);
   for (const [option, names] of Object.entries(ONLY_FOR)) {
     if (settings[option as keyof typeof settings] === undefined || algorithm === 'auto') continue;
     if (!names.some((name) => name === algorithm))

@@ -100,7 +100,7 @@ describeOn('an index', BACKENDS, (subject) => {
       await assert.rejects(open({ dimension }), refusal(/dimension must be/));
     await assert.rejects(open({ metric: 'l1' }), refusal(/metric must be one of cosine, euclidean/));
     await assert.rejects(open({ device: {} }), refusal(/device must come from openDevice/));
-    await assert.rejects(open({ algorithm: 'cagra' }), refusal(/no 'cagra' index/, 'UNSUPPORTED'));
+    await assert.rejects(open({ algorithm: 'hnsw' }), refusal(/algorithm must be one of auto, flat/));
   });
 
   it('refuses to work on a closed device', async () => {

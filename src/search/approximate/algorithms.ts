@@ -1,4 +1,3 @@
-import { LanewiseError } from '../../core/errors.js';
 import { cagraFootprint } from '../cagra/footprint.js';
 import { ivfFlatFootprint } from '../ivf-flat/footprint.js';
 import { ivfPqFootprint } from '../ivf-pq/shape.js';
@@ -13,7 +12,7 @@ interface Entry {
   load(): Promise<Algorithm>;
 }
 
-const ENTRIES: Partial<Record<ApproximateName, Entry>> = {
+const ENTRIES: Record<ApproximateName, Entry> = {
   'ivf-flat': {
     footprint: ivfFlatFootprint,
     load: async () => (await import('../ivf-flat/ivf-flat.js')).ivfFlat,
@@ -22,11 +21,7 @@ const ENTRIES: Partial<Record<ApproximateName, Entry>> = {
   cagra: { footprint: cagraFootprint, load: async () => (await import('../cagra/index.js')).cagra },
 };
 
-export function algorithmNamed(name: ApproximateName): Entry {
-  const entry = ENTRIES[name];
-  if (!entry) throw new LanewiseError('UNSUPPORTED', `This release of Lanewise has no '${name}' index.`);
-  return entry;
-}
+export const algorithmNamed = (name: ApproximateName): Entry => ENTRIES[name];
 
 export const effortName = (name: ApproximateName): 'nProbe' | 'efSearch' =>
   name === 'cagra' ? 'efSearch' : 'nProbe';

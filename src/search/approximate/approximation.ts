@@ -156,8 +156,7 @@ export class Approximation {
         allowed = scratch.allocate('u8', parts.endId);
         await store.device.commands().write(thinning.subarray(0, parts.endId), allowed).submit({ signal });
       }
-      const shutOut =
-        thinning && (await shutOutQueries(proposer, search, thinning, allowedCount, parts.rows));
+      const shutOut = thinning && (await shutOutQueries(proposer, search, thinning, allowedCount));
       const proposal = { ...search, searchK, effort, allowed };
       await propose(proposer, proposal, shutOut ? all.filter((query) => !shutOut.has(query)) : all);
 

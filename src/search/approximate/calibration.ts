@@ -12,6 +12,12 @@ const RESOLUTION = 0.04;
 /** Where a target is out of reach, effort stops once recall is this near the best. */
 const PLATEAU = 0.005;
 
+/**
+ * A row that helped to train a structure misses fewer neighbours than a new query does: on MNIST, by this share.
+ * Past these many rows, training sees less and less of the sample.
+ */
+const FLATTERY = { share: 0.2, rows: 20_000 };
+
 export type Measurement = readonly [k: number, effort: number, recall: number];
 
 export interface Tuning {
@@ -41,13 +47,15 @@ export class Calibration {
   }
 
   async tune(k: number, target: number, signal: AbortSignal | undefined): Promise<Tuning> {
-    const { structure, rerank } = this.proposer;
+    const { structure, rerank, rows } = this.proposer;
     const searchK = searchKFor(k);
     const measuredK = Math.min(searchK, TRUTH_K);
-    let found = await this.leastEffort(measuredK, target, signal);
+    const aim = target + (1 - target) * FLATTERY.share * Math.min(1, FLATTERY.rows / rows);
+    const plateau = (best: number): number => Math.max(best - PLATEAU, best < target ? 0 : target);
+    let found = await this.leastEffort(measuredK, aim, signal);
     if (found.recall < target && rerank) return { searchK, effort: undefined, recall: 1, measuredK };
-    if (found.recall < target && found.recall > PLATEAU)
-      found = await this.leastEffort(measuredK, found.recall - PLATEAU, signal);
+    if (found.recall < aim && found.recall > PLATEAU)
+      found = await this.leastEffort(measuredK, plateau(found.recall), signal);
     const [least, most] = structure.efforts(searchK);
     const effort = Math.max(least, Math.ceil((found.effort * searchK) / measuredK));
     if (effort > most && rerank) return { searchK, effort: undefined, recall: 1, measuredK };

@@ -25,6 +25,8 @@ export interface Proposer {
   readonly shift: PooledBuffer<'f32'>;
   /** The structure covers the ids below this. */
   readonly endId: number;
+  /** How many of those it has. */
+  readonly rows: number;
   /** Whether the store still has those rows. */
   readonly rerank: boolean;
 }

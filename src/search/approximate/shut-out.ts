@@ -19,9 +19,9 @@ export async function shutOutQueries(
   { store, queries, unit, signal }: Probe & { readonly signal?: AbortSignal },
   filter: Uint8Array,
   allowedRows: number,
-  rows: number,
 ): Promise<Set<number>> {
   const shutOut = new Set<number>();
+  const { rows } = proposer;
   const share = allowedRows / rows;
   const k = lookFor(share);
   if (rows - allowedRows < k * (1 - share / THINNING)) return shutOut;

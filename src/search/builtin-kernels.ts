@@ -1,5 +1,6 @@
 import type { Capabilities } from '../core/capabilities.js';
 import type { Kernel } from '../lang/kernel.js';
+import { cagraKernels } from './cagra/index.js';
 import { ivfPqKernels } from './ivf-pq/kernel-list.js';
 import { KernelSet, selectKernel } from './kernel-set.js';
 import { findCentre } from './kernels/centre.js';
@@ -27,6 +28,7 @@ export function builtinKernels(capabilities: Capabilities): Kernel[] {
     matrixScan(set.crew.threads),
     selectKernel(capabilities, SAMPLE.k, SAMPLE.batch),
     ...ivfPqKernels(capabilities, SAMPLE.dimension),
+    ...cagraKernels(capabilities, SAMPLE.dimension),
     ...(capabilities.f64 ? [offerToHeaps(set.crew.threads), sortHeaps(set.crew.threads)] : []),
   ];
 }

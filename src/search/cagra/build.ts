@@ -7,61 +7,22 @@ import { Partition, stretchOf } from '../ivf/partition.js';
 import { teamsIn } from '../kernels/specialise.js';
 import { groupThreads } from '../kmeans/collectives.js';
 import { MIN_BATCH } from './footprint.js';
-import { codingCrew, type Graph, samplingFor, type Walks, withGraph } from './graph.js';
+import { codingCrew, type Graph, withGraph } from './graph.js';
 import { linkingPasses } from './prune.js';
 import { encodeRecords } from './records.js';
+import { type Round, roundsFor, visitsOf } from './rounds.js';
 import { cellSettings, shapeOf } from './shape.js';
 
-/** Up to here, scoring every pair costs less than refining. */
-const MAX_EXACT_ROWS = 4096;
-/** The graphs before the last have only to be good enough to walk on. */
-const DRAFT = { listed: 32, degree: 24 };
-/** The first draft comes from a sample of the nearest cells. */
-const FIRST_PROBES = 8;
-const FIRST_SAMPLES = 128;
-/** From cells of this size, that sample is so thin that a second draft pays. */
-const LARGE_CELL = 4 * FIRST_SAMPLES;
-/** A shorter list misses too many of the nearest. */
-const MIN_EFFORT = 32;
 const PARTITION_SHARE = 0.15;
 /** Of a round, the share of the time that linking takes. */
-const LINKING_SHARE = 0.15;
+const LINKING_SHARE = 0.3;
 /** Values that each compute unit reads between two looks at the signal: some tens of milliseconds. */
 const WORK_PER_UNIT = 2 ** 27;
 /** Visiting a node costs about as much as this many of its values. */
 const VALUES_PER_VISIT = 64;
+/** And a look-up while pruning as this many. */
+const VALUES_PER_LOOKUP = 16;
 const MAX_BATCH_BYTES = 256 * MIB;
-
-/** Finds each node's `listed` nearest by walking the graph so far, and links them into one of `degree`. */
-interface Round {
-  readonly walks: Pick<Walks, 'degree' | 'effort' | 'nProbe' | 'samplesPerProbe'>;
-  readonly listed: number;
-  readonly degree: number;
-}
-
-function roundsFor({ shape, partition }: Graph): Round[] {
-  const { rows, graphDegree, intermediateDegree } = shape;
-  const last = { listed: intermediateDegree, degree: graphDegree };
-  // The list holds the node itself too.
-  const scan = (listed: number) => ({ degree: 0, effort: listed + 1 });
-  if (rows <= MAX_EXACT_ROWS)
-    return [{ ...last, walks: { ...scan(last.listed), nProbe: 0, samplesPerProbe: rows } }];
-  const draft = { listed: Math.min(DRAFT.listed, last.listed), degree: Math.min(DRAFT.degree, last.degree) };
-  const refining = (made: typeof last): Round => {
-    const effort = Math.max(MIN_EFFORT, made.listed + 1);
-    return { ...made, walks: { degree: draft.degree, effort, ...samplingFor(partition, effort) } };
-  };
-  const sampling = { nProbe: Math.min(partition.lists, FIRST_PROBES), samplesPerProbe: FIRST_SAMPLES };
-  return [
-    { ...draft, walks: { ...scan(draft.listed), ...sampling } },
-    ...(rows / partition.lists > LARGE_CELL ? [refining(draft)] : []),
-    refining(last),
-  ];
-}
-
-/** The nodes that each walk of a round looks at. */
-const visitsOf = ({ walks }: Round, { partition }: Graph): number =>
-  partition.lists + (walks.nProbe + 1) * walks.samplesPerProbe + walks.effort * walks.degree;
 
 /** Goes through all nodes in batches, each with a submission of its own. `cost` is that of one node. */
 async function inBatches(
@@ -87,71 +48,79 @@ async function inBatches(
   }
 }
 
-async function fill(
+function recordRows(
+  source: RowSource,
+  commands: CommandList,
+  ids: PooledBuffer<'i32'>,
+  scratch: Allocator,
+): PooledBuffer<'f32'> {
+  const values = scratch.allocate('f32', ids.length * source.stride);
+  source.gather(commands, ids, values);
+  return values;
+}
+
+function encode(graph: Graph, source: RowSource, control: BuildControl): Promise<void> {
+  const { device, stride, measure } = source;
+  const { partition, records } = graph;
+  const crew = codingCrew(device.capabilities, stride);
+  const cost = { values: 4 * (stride + VALUES_PER_VISIT), bytes: 4 * stride };
+  return inBatches(graph, cost, control, (commands, firstNode, count, scratch) => {
+    const { centroids, starts } = partition;
+    const ids = partition.ids.slice(firstNode, count);
+    const args = {
+      rows: recordRows(source, commands, ids, scratch),
+      ids,
+      firstNode,
+      centroids,
+      starts,
+      records,
+    };
+    commands.launch(encodeRecords({ stride, measure, ...crew }), args, ceilDiv(count, teamsIn(crew)));
+  });
+}
+
+async function runRound(
+  round: Round,
   graph: Graph,
   source: RowSource,
+  nearest: PooledBuffer<'i32'>,
   control: BuildControl,
-  scratch: Allocator,
 ): Promise<void> {
-  const { device, stride, measure } = source;
-  const { partition, records, edges, shape } = graph;
-  const { rows, ids, centroids, starts } = partition;
-  const fetch = (
-    commands: CommandList,
-    firstNode: number,
-    count: number,
-    from: Allocator,
-  ): PooledBuffer<'f32'> => {
-    const values = from.allocate('f32', count * stride);
-    source.gather(commands, ids.slice(firstNode, count), values);
-    return values;
+  const { walks, listed, degree } = round;
+  const { device, stride } = source;
+  const { rows, ids } = graph.partition;
+  const cost = {
+    values: visitsOf(round, graph) * (stride + VALUES_PER_VISIT),
+    bytes: 4 * stride + graph.walkBytes(walks.nProbe),
   };
-
-  const crew = codingCrew(device.capabilities, stride);
-  const encoding = { values: 4 * (stride + VALUES_PER_VISIT), bytes: 4 * stride };
-  await inBatches(graph, encoding, stretchOf(control, 0, 0), (commands, firstNode, count, from) => {
-    const piece = {
-      rows: fetch(commands, firstNode, count, from),
-      ids: ids.slice(firstNode, count),
-      firstNode,
-    };
-    commands.launch(
-      encodeRecords({ stride, measure, ...crew }),
-      { ...piece, centroids, starts, records },
-      ceilDiv(count, teamsIn(crew)),
-    );
+  const walking = stretchOf(control, 0, 1 - LINKING_SHARE);
+  await inBatches(graph, cost, walking, (commands, firstNode, count, scratch) => {
+    const queries = recordRows(source, commands, ids.slice(firstNode, count), scratch);
+    const found = nearest.slice(firstNode * listed, count * listed);
+    graph.walk(commands, scratch, { ...walks, queries, count, firstNode, width: listed, found });
   });
-
-  const nearest = scratch.allocate('i32', rows * shape.intermediateDegree);
-  const rounds = roundsFor(graph);
-  const total = rounds.reduce((sum, round) => sum + visitsOf(round, graph), 0);
-  let done = 0;
-  for (const round of rounds) {
-    const { walks, listed, degree } = round;
-    const visits = visitsOf(round, graph);
-    const part = stretchOf(control, done / total, (done + visits) / total);
-    done += visits;
-    const cost = {
-      values: visits * (stride + VALUES_PER_VISIT),
-      bytes: 4 * stride + graph.walkBytes(walks.nProbe),
-    };
-    await inBatches(
-      graph,
-      cost,
-      stretchOf(part, 0, 1 - LINKING_SHARE),
-      (commands, firstNode, count, from) => {
-        const queries = fetch(commands, firstNode, count, from);
-        const found = nearest.slice(firstNode * listed, count * listed);
-        graph.walk(commands, from, { ...walks, queries, count, firstNode, width: listed, found });
-      },
-    );
-    const passes = linkingPasses(groupThreads(device.capabilities), { rows, nearest, listed, edges, degree });
-    const linking = stretchOf(part, 1 - LINKING_SHARE, 1);
-    for (const [n, pass] of passes.entries()) {
-      const stretch = stretchOf(linking, n / passes.length, (n + 1) / passes.length);
-      await inBatches(graph, { values: 16 * listed ** 2, bytes: 0 }, stretch, pass);
-    }
+  const threads = groupThreads(device.capabilities);
+  const passes = linkingPasses(threads, { rows, nearest, listed, edges: graph.edges, degree });
+  const linking = stretchOf(control, 1 - LINKING_SHARE, 1);
+  for (const [n, pass] of passes.entries()) {
+    const stretch = stretchOf(linking, n / passes.length, (n + 1) / passes.length);
+    await inBatches(graph, { values: VALUES_PER_LOOKUP * listed ** 2, bytes: 0 }, stretch, pass);
   }
+}
+
+function fill(graph: Graph, source: RowSource, control: BuildControl): Promise<void> {
+  return withScratch(source.device, async (scratch) => {
+    const nearest = scratch.allocate('i32', graph.shape.rows * graph.shape.intermediateDegree);
+    await encode(graph, source, stretchOf(control, 0, 0));
+    const rounds = roundsFor(graph);
+    const total = rounds.reduce((sum, round) => sum + visitsOf(round, graph), 0);
+    let done = 0;
+    for (const round of rounds) {
+      const from = done / total;
+      done += visitsOf(round, graph);
+      await runRound(round, graph, source, nearest, stretchOf(control, from, done / total));
+    }
+  });
 }
 
 export async function build(
@@ -166,8 +135,6 @@ export async function build(
     stretchOf(control, 0, PARTITION_SHARE),
   );
   return withGraph(partition, shapeOf(rows, settings), (graph) =>
-    withScratch(source.device, (scratch) =>
-      fill(graph, source, stretchOf(control, PARTITION_SHARE, 1), scratch),
-    ),
+    fill(graph, source, stretchOf(control, PARTITION_SHARE, 1)),
   );
 }

@@ -2,7 +2,7 @@ import { roundUp } from '../../core/sizes.js';
 import { pooledBytes } from '../../runtime/memory/slab.js';
 import type { FootprintOf } from '../approximate/structure.js';
 import { listsFor, paddedLists, partitionFootprint } from '../ivf/footprint.js';
-import { cellSettings, graphBytes, planWordsOf, shapeOf } from './shape.js';
+import { cellSettings, graphWords, planWordsOf, shapeOf } from './shape.js';
 
 /** A build takes nodes in multiples of this: whole groups of any kernel that gives each a thread. */
 export const MIN_BATCH = 128;
@@ -12,7 +12,7 @@ export const cagraFootprint: FootprintOf = (rows, dimension, settings) => {
   const shape = shapeOf(rows, settings);
   const forCells = cellSettings(rows, settings);
   const partition = partitionFootprint(rows, dimension, forCells);
-  const graph = pooledBytes(graphBytes(shape, stride));
+  const graph = pooledBytes(4 * graphWords(shape, stride));
   const nearest = pooledBytes(4 * rows * shape.intermediateDegree);
   const cells = paddedLists(listsFor(rows, forCells));
   // A batch's rows, plans, distances to the cells and probes.

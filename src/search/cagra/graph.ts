@@ -17,7 +17,7 @@ import { probeBytes, recordProbes } from '../ivf/probes.js';
 import { type Crew, crewFor, teamsIn } from '../kernels/specialise.js';
 import { codeStrideOf } from '../layout.js';
 import { planWalks } from './plan.js';
-import { graphBytes, planWordsOf, recordWordsOf, type Shape } from './shape.js';
+import { graphWords, planWordsOf, recordWordsOf, type Shape } from './shape.js';
 import { MAX_EFFORT, type WALK_ARGS } from './walk.js';
 import { groupShapeFor, mostEffortInLanes, walkInLanes } from './walk-lanes.js';
 import { walkInTasks } from './walk-tasks.js';
@@ -33,8 +33,8 @@ const MIN_SAMPLES = 16;
 const MIN_PROBES = 4;
 /** The share of edges that lead to a node not yet seen. */
 const FRESH_SHARE = 0.6;
-/** Rows that the exact search covers while a walk scores one node. */
-const ROWS_PER_NODE = { tasks: 12, lanes: 100 };
+/** About the rows that the exact search covers while a walk scores one node. */
+const ROWS_PER_NODE = { tasks: 8, lanes: 100 };
 
 /** One launch of walks, as `WALK_ARGS` describes it. */
 export interface Walks extends Pick<QueryBatch, 'queries' | 'count' | 'effort'> {
@@ -85,7 +85,7 @@ export class Graph implements Structure {
   readonly bytes: number;
   readonly records: PooledBuffer<'i32'>;
   readonly edges: PooledBuffer<'i32'>;
-  private readonly buffer: PooledBuffer<'u64'>;
+  private readonly buffer: PooledBuffer<'i32'>;
 
   /** It takes over the partition. Its own buffer comes from `allocator`, unfilled. */
   constructor(partition: Partition, shape: Shape, allocator: Allocator) {
@@ -94,10 +94,10 @@ export class Graph implements Structure {
     this.partition = partition;
     this.shape = shape;
     this.parameters = { lists: partition.lists, graphDegree, intermediateDegree };
-    this.buffer = allocator.allocate('u64', graphBytes(shape, stride) / 8);
+    this.buffer = allocator.allocate('i32', graphWords(shape, stride));
     this.bytes = partition.bytes + pooledBytes(this.buffer.byteLength);
-    this.records = this.buffer.view('i32', 0, rows * recordWordsOf(stride));
-    this.edges = this.buffer.view('i32', this.records.byteLength, rows * graphDegree);
+    this.records = this.buffer.slice(0, rows * recordWordsOf(stride));
+    this.edges = this.buffer.slice(this.records.length, rows * graphDegree);
   }
 
   /** A k beyond the longest list gets too few candidates, which sends its queries to the exact search. */
@@ -110,8 +110,9 @@ export class Graph implements Structure {
 
   cost(_k: number, effort: number): number {
     const { nProbe, samplesPerProbe } = samplingFor(this.partition, effort);
-    const nodes =
-      this.partition.lists + nProbe * samplesPerProbe + effort * this.shape.graphDegree * FRESH_SHARE;
+    const { lists, rows } = this.partition;
+    const sampled = (nProbe + 1) * Math.min(samplesPerProbe, rows / lists);
+    const nodes = lists + sampled + effort * this.shape.graphDegree * FRESH_SHARE;
     return nodes * ROWS_PER_NODE[this.partition.space.device.capabilities.schedule];
   }
 

@@ -4,13 +4,14 @@ import { kernel } from '../../lang/kernel.js';
 import type { PooledBuffer } from '../../runtime/buffer.js';
 import type { CommandList } from '../../runtime/command-list.js';
 import { specialise } from '../kernels/specialise.js';
+import { WIDEST_TEAM } from '../kmeans/collectives.js';
+import { HASH_FACTOR } from './shape.js';
 
 /** Ranks fit a byte. */
 const MAX_LISTED = 256;
 /** A table this sparse almost always answers at the first look. */
 const SLOTS_PER_NEIGHBOUR = 16;
 const MAX_SLOTS = 2048;
-const HASH_FACTOR = 0x9e3779b1 | 0;
 
 /**
  * Group x keeps `degree` of a node's `listed` nearest, which come nearest first and end in any -1s. The edge of
@@ -24,10 +25,10 @@ export const pruneEdges = specialise((threads: number) =>
       threads,
       checked: false,
       args: { nearest: input('i32'), listed: 'i32', firstNode: 'i32', degree: 'i32', edges: output('i32') },
-      uses: { MAX_LISTED, MAX_SLOTS, SLOTS_PER_NEIGHBOUR, HASH_FACTOR },
+      uses: { MAX_LISTED, MAX_SLOTS, SLOTS_PER_NEIGHBOUR, HASH_FACTOR, WIDEST_TEAM },
     },
     (g, { nearest, listed, firstNode, degree, edges }, uses) => {
-      const { MAX_LISTED, MAX_SLOTS } = uses;
+      const { MAX_LISTED, MAX_SLOTS, WIDEST_TEAM } = uses;
       const [thread, threads, node] = [g.thread.x, g.groupSize.x, firstNode + g.group.x];
       const neighbours = g.shared('i32', MAX_LISTED);
       // Detours times MAX_LISTED, plus the rank.
@@ -51,23 +52,23 @@ export const pruneEdges = specialise((threads: number) =>
       }
       g.barrier();
 
-      const width = Math.min(threads, 32);
-      for (let first = Math.floor(thread / width); first < listed - 1; first += threads / width) {
-        if (neighbours[first] < 0) continue;
+      // A team's width of threads reads one neighbour's list.
+      const width = Math.min(threads, WIDEST_TEAM);
+      for (let first = Math.floor(thread / width); first < listed; first += threads / width) {
+        if (neighbours[first] < 0) break;
         const list = neighbours[first] * listed;
-        for (let second = thread % width; second < listed - 1; second += width) {
+        for (let second = thread % width; second < listed; second += width) {
           const end = nearest[list + second];
           let slot = slotOf(end);
           let rank = ranks[slot];
-          // A product, since a CPU cannot predict either test but can predict the two together.
-          while (rank * (neighbours[rank] ^ end) !== 0) {
+          if (rank === 0) continue;
+          while (rank !== 0 && neighbours[rank] !== end) {
             slot = (slot + 1) & mask;
             rank = ranks[slot];
           }
-          const isDetour = g.i32(rank > first) & g.i32(rank > second);
-          // Adding 0 costs a CPU less than a branch, as long as it is not always to the same key.
-          if (threads === 1) keys[(rank & -isDetour) | (second & (isDetour - 1))] += isDetour * MAX_LISTED;
-          else if (isDetour !== 0) g.atomicAdd(keys, rank, MAX_LISTED);
+          const detour = rank > Math.max(first, second) ? MAX_LISTED : 0;
+          if (threads === 1) keys[rank] += detour;
+          else if (detour !== 0) g.atomicAdd(keys, rank, detour);
         }
       }
       g.barrier();

@@ -1,13 +1,15 @@
-import { roundUp } from '../../core/sizes.js';
 import type { BuildSettings } from '../approximate/structure.js';
 import { listsFor, type PartitionSettings } from '../ivf/footprint.js';
 import { codeStrideOf } from '../layout.js';
 
-/** From this many rows on, a denser graph repays its build. */
+/** On 100,000 rows the larger degree takes twice as long to build, and searches no faster. */
 const LARGE_ROWS = 500_000;
 const DEGREES = { small: 32, large: 64 };
 /** Every search takes its distance to each cell's centroid. */
 const MAX_CELLS = 1024;
+
+/** The top bits of a node times this spread nearby nodes evenly over a table. */
+export const HASH_FACTOR = 0x9e3779b1 | 0;
 
 /** The words of a record that follow its codes. The first two are floats. */
 export const TAIL = { factor: 0, bias: 1, cell: 2, id: 3 } as const;
@@ -43,8 +45,8 @@ export const cellSettings = (rows: number, settings: BuildSettings): PartitionSe
 });
 
 /** The records and then the edges, in one buffer. */
-export const graphBytes = ({ rows, graphDegree }: Shape, stride: number): number =>
-  roundUp(4 * rows * (recordWordsOf(stride) + graphDegree), 8);
+export const graphWords = ({ rows, graphDegree }: Shape, stride: number): number =>
+  rows * (recordWordsOf(stride) + graphDegree);
 
 /** A plan is a query's 16-bit codes, and then their scale, padded to a vector. */
 export const planWordsOf = (stride: number): number => 2 * codeWordsOf(stride) + 4;

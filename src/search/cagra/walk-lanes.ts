@@ -2,7 +2,7 @@ import type { Capabilities } from '../../core/capabilities.js';
 import { kernel } from '../../lang/kernel.js';
 import { type Hit, nearer } from '../kernels/select.js';
 import { GROUP_THREADS, specialise } from '../kernels/specialise.js';
-import { codeWordsOf, recordWordsOf } from './shape.js';
+import { codeWordsOf, HASH_FACTOR, recordWordsOf } from './shape.js';
 import { MAX_EFFORT, WALK_ARGS, walker } from './walk.js';
 
 /** Eight lanes of 16 bytes read one whole cache line. */
@@ -11,7 +11,6 @@ const TEAM = 8;
 const NODES_AT_ONCE = 4;
 /** A step expands no more than this share of the list, as the rest may never deserve it. */
 const PARENTS_PER_ENTRY = 1 / 8;
-const HASH_FACTOR = 0x9e3779b1 | 0;
 /** Shared memory for the counters and what lowering adds, beside a word for each thread. */
 const SPARE_BYTES = 256;
 
@@ -25,7 +24,7 @@ export interface GroupShape {
 
 /** Small groups keep the most walks in flight. */
 const BATCH_SHAPES: readonly GroupShape[] = [
-  { threads: GROUP_THREADS, capacity: 128, slots: 2048 },
+  { threads: GROUP_THREADS, capacity: 256, slots: 2048 },
   { threads: GROUP_THREADS, capacity: 512, slots: 4096 },
   { threads: GROUP_THREADS, capacity: 512, slots: 2048 },
   { threads: GROUP_THREADS, capacity: 1024, slots: 4096 },

@@ -13,6 +13,8 @@ export interface DeviceInfo {
   readonly memoryBytes: number;
   /** Free memory when the device was listed or opened. */
   readonly freeMemoryBytes: number;
+  /** What one buffer can hold, where more than the memory limits that. */
+  readonly maxBufferBytes?: number;
   /** The device and the host use the same physical memory. */
   readonly unifiedMemory: boolean;
   /** A GPU driver that runs on the CPU, such as lavapipe. It is opened only when named. */

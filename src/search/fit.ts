@@ -38,7 +38,7 @@ function bytesFor(
   rows: number,
   dimension: number,
   options: z.output<typeof sizeOptions>,
-): { kept: number; needed: number } {
+): { kept: number; needed: number; largestBuffer: number } {
   parseOptions(shape, { rows, dimension }, caller);
   const settings = { ...options, dimension };
   checkSettings(settings, caller);
@@ -47,11 +47,12 @@ function bytesFor(
   const stored = storeBytes(layout, rows);
   const searching = MIN_SEARCH_BYTES + 8 * dimension;
   if (algorithm === 'auto' || algorithm === 'flat' || rows < MIN_STRUCTURE_ROWS)
-    return { kept: stored, needed: stored + searching };
-  const { kept, building } = algorithmNamed(algorithm).footprint(rows, dimension, settings);
+    return { kept: stored, needed: stored + searching, largestBuffer: 0 };
+  const { kept, building, largestBuffer } = algorithmNamed(algorithm).footprint(rows, dimension, settings);
   return {
     kept: (rerank ? stored : storeBytes(layout, 0)) + kept + pooledBytes(4 * layout.stride),
     needed: stored + building + calibrationBytes(rows, layout.stride) + searching,
+    largestBuffer,
   };
 }
 
@@ -65,5 +66,6 @@ export function canFit(info: DeviceInfo, rows: number, dimension: number, option
   const { poolBytes, ...parsed } = parseOptions(fitOptions, options, 'canFit');
   parseOptions(memoryOfDevice, { info }, 'canFit');
   const room = Math.min(poolBytes ?? defaultPoolBytes(info), info.freeMemoryBytes);
-  return bytesFor('canFit', rows, dimension, parsed).needed <= room;
+  const { needed, largestBuffer } = bytesFor('canFit', rows, dimension, parsed);
+  return needed <= room && largestBuffer <= (info.maxBufferBytes ?? Infinity);
 }

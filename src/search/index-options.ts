@@ -3,6 +3,8 @@ import { invalidArgument } from '../core/errors.js';
 import { flagField, longOperationFields, oneOf, parseOptions, wholeNumber } from '../core/options.js';
 import { APPROXIMATE_ALGORITHMS, type ApproximateName } from './approximate/algorithms.js';
 import type { BuildSettings } from './approximate/structure.js';
+import { MAX_GRAPH_DEGREE, MAX_INTERMEDIATE_DEGREE } from './cagra/shape.js';
+import { MAX_LISTS } from './ivf/footprint.js';
 import type { Precision } from './layout.js';
 import type { Metric } from './metric.js';
 import {
@@ -14,9 +16,6 @@ import {
   storageFields,
 } from './options.js';
 
-export const MAX_LISTS = 65_536;
-export const MAX_GRAPH_DEGREE = 128;
-export const MAX_INTERMEDIATE_DEGREE = 256;
 const MAX_BATCH_WINDOW_US = 60_000_000;
 const MAX_BATCH_SIZE = 16_384;
 export const ALGORITHMS = ['auto', 'flat', ...APPROXIMATE_ALGORITHMS] as const;

@@ -1,6 +1,7 @@
 import os from 'node:os';
 import type { DeviceInfo } from '../../core/backend.js';
 import { invalidArgument } from '../../core/errors.js';
+import { maxAllocationBytes } from './heap.js';
 
 /** Each thread takes scratch from every bank, so their number has to end somewhere. */
 const MAX_THREADS = 256;
@@ -35,6 +36,8 @@ export function describeHost(): DeviceInfo {
     vendor: VENDORS.find((vendor) => name.includes(vendor)) ?? (os.arch() === 'arm64' ? 'Arm' : 'unknown'),
     memoryBytes,
     freeMemoryBytes: Math.min(memoryBytes, process.availableMemory()),
+    // However many threads take their scratch from the same bank.
+    maxBufferBytes: maxAllocationBytes(MAX_THREADS),
     unifiedMemory: true,
     software: false,
     f16: false,

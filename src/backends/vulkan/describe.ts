@@ -48,7 +48,11 @@ export function byPreference(a: PhysicalDevice, b: PhysicalDevice): number {
   return BEST_FIRST.indexOf(a.properties.deviceType) - BEST_FIRST.indexOf(b.properties.deviceType);
 }
 
-export function describeDevice({ properties, features, memory }: PhysicalDevice, index: number): DeviceInfo {
+const maxBufferBytes = ({ properties, memory }: PhysicalDevice): number =>
+  Math.min(properties.maxMemoryAllocationSize, properties.maxBufferSize || Infinity, memory.bytes);
+
+export function describeDevice(device: PhysicalDevice, index: number): DeviceInfo {
+  const { properties, features, memory } = device;
   const { deviceType, vendorID, apiVersion } = properties;
   const software = deviceType === constants.VK_PHYSICAL_DEVICE_TYPE_CPU;
   return {
@@ -58,6 +62,7 @@ export function describeDevice({ properties, features, memory }: PhysicalDevice,
     vendor: VENDORS.get(vendorID) ?? `0x${vendorID.toString(16)}`,
     memoryBytes: memory.bytes,
     freeMemoryBytes: memory.freeBytes,
+    maxBufferBytes: maxBufferBytes(device),
     unifiedMemory: software || deviceType === constants.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
     software,
     f16: Boolean(features.shaderFloat16),
@@ -162,11 +167,7 @@ export function capabilitiesOf(device: PhysicalDevice): SpirvCapabilities {
     ),
     maxSharedBytes: properties.maxComputeSharedMemorySize,
     maxGroups: [x, y, z],
-    maxAllocationBytes: Math.min(
-      properties.maxMemoryAllocationSize,
-      properties.maxBufferSize || Infinity,
-      device.memory.bytes,
-    ),
+    maxAllocationBytes: maxBufferBytes(device),
     f64: has('shaderFloat64'),
     i64: has('shaderInt64'),
     subgroupWidth: width,

@@ -8,6 +8,7 @@ export interface Adapter
   extends Pick<GPUAdapterInfo, 'vendor' | 'device' | 'description' | 'isFallbackAdapter'> {
   readonly powerPreference: GPUPowerPreference;
   readonly features: readonly string[];
+  readonly maxBufferSize: number;
 }
 
 const PROBE_TIMEOUT_MS = 60_000;
@@ -22,7 +23,8 @@ for (const powerPreference of ['high-performance', 'low-power']) {
   if (!adapter) break;
   const { vendor, device, description, isFallbackAdapter } = adapter.info;
   const features = [...adapter.features];
-  found.push({ powerPreference, vendor, device, description, isFallbackAdapter, features });
+  const { maxBufferSize } = adapter.limits;
+  found.push({ powerPreference, vendor, device, description, isFallbackAdapter, features, maxBufferSize });
 }
 console.log('\\n' + JSON.stringify(found));`;
 

@@ -42,6 +42,7 @@ export function describeAdapter(adapter: Adapter, index: number): DeviceInfo {
     vendor: readable(vendor) || 'unknown',
     memoryBytes,
     freeMemoryBytes: Math.min(memoryBytes, process.availableMemory()),
+    maxBufferBytes: alignDown(Math.min(adapter.maxBufferSize, MAX_BUFFER_BYTES)),
     unifiedMemory: software || vendor === 'apple',
     software,
     f16: features.includes('shader-f16'),

@@ -1,9 +1,8 @@
 import { MAX_FRAMED_VALUE, type Space, type StructureReader } from '../approximate/structure.js';
-import { MAX_GRAPH_DEGREE, MAX_INTERMEDIATE_DEGREE } from '../index-options.js';
 import { Partition } from '../ivf/partition.js';
 import { damaged, restoreArray } from '../ivf/restore.js';
 import { type Graph, withGraph } from './graph.js';
-import { codeWordsOf, recordWordsOf, TAIL } from './shape.js';
+import { codeWordsOf, MAX_GRAPH_DEGREE, MAX_INTERMEDIATE_DEGREE, recordWordsOf, TAIL } from './shape.js';
 
 /** Within these every distance is finite. A NaN has no rank, and would leave a gap in a walk's list. */
 const MAX_FACTOR = MAX_FRAMED_VALUE;

@@ -222,7 +222,12 @@ it('teams are as wide as the smallest subgroup, except on Apple GPUs', () => {
 });
 
 it('an adapter is described by its name, and as software if it is a fallback', () => {
-  const adapter = { description: '', features: [], powerPreference: 'low-power' } as const;
+  const adapter = {
+    description: '',
+    features: [],
+    powerPreference: 'low-power',
+    maxBufferSize: GIB,
+  } as const;
   const described = [
     describeAdapter({ ...adapter, vendor: 'apple', device: 'apple-m2-pro', isFallbackAdapter: false }, 0),
     describeAdapter({ ...adapter, vendor: 'microsoft', device: 'warp', isFallbackAdapter: true }, 1),

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { createIndex, type IndexOptions } from '../../../src/index.js';
+import { canFit, createIndex, type IndexOptions } from '../../../src/index.js';
 import { chooseAlgorithm } from '../../../src/search/approximate/choice.js';
-import { describeOn } from '../../support/devices.js';
+import { describeOn, openWith } from '../../support/devices.js';
 import { createRandom } from '../../support/random.js';
 import { clumped } from '../ivf/fixtures.js';
 import {
@@ -184,6 +184,18 @@ describeOn('builds', ['cpu'], (subject) => {
     for (const ids of [[0, 2], [0, -1], 0.5, '1'])
       await assert.rejects(index.remove(ids as never), { code: 'INVALID_ARGUMENT' });
     assert.equal(index.stats().removed, 0);
+  });
+
+  it('that need too large a buffer are refused, as canFit foresees', async () => {
+    const { info, capabilities } = subject.device;
+    const vast = { ...info, memoryBytes: 2 ** 40, freeMemoryBytes: 2 ** 40 };
+    assert.ok((info.maxBufferBytes as number) <= capabilities.maxAllocationBytes);
+    const fits = (count: number, algorithm: 'flat' | 'ivf-flat') => canFit(vast, count, 768, { algorithm });
+    assert.deepEqual([fits(1e6, 'ivf-flat'), fits(1e7, 'ivf-flat'), fits(1e7, 'flat')], [true, false, true]);
+    await using device = await openWith('cpu', { maxAllocationBytes: 40_000 });
+    await using index = await createIndex({ device, dimension, algorithm: 'ivf-flat' });
+    await index.add(corpus);
+    await assert.rejects(index.build(), { code: 'OUT_OF_MEMORY', message: /needs a buffer of/ });
   });
 
   it('turn approximate under auto once the index is large, if the target allows', async () => {

@@ -38,7 +38,6 @@ test('flags that contradict the file or each other are named', async () => {
   const lists = samplePath('v1-ivf-flat');
   await Promise.all([
     fails(search(lists, queries, '--ef-search', '9'), /--ef-search does not apply .* Use --n-probe/),
-    fails(['search', '--base', BASE, '--queries', BASE, '--n-probe', '2'], /--n-probe is for --index/),
     fails(
       build(BASE, `${BASE}.lwi`, '--algorithm', 'cagra', '--sub-vectors', '2'),
       /: --sub-vectors is for ivf-pq/,

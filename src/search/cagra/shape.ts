@@ -2,6 +2,9 @@ import type { BuildSettings } from '../approximate/structure.js';
 import { listsFor, type PartitionSettings } from '../ivf/footprint.js';
 import { codeStrideOf } from '../layout.js';
 
+/** A walk's smallest group has a thread for each edge. */
+export const MAX_GRAPH_DEGREE = 128;
+export const MAX_INTERMEDIATE_DEGREE = 256;
 /** On 100,000 rows the larger degree takes twice as long to build, and searches no faster. */
 const LARGE_ROWS = 500_000;
 export const MAX_GRAPH_DEGREE = 128;

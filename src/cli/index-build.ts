@@ -4,13 +4,7 @@ import { type Command, Option } from 'commander';
 import { invalidArgument, type LanewiseError } from '../core/errors.js';
 import { formatBytes, formatCount } from '../core/sizes.js';
 import { createIndex, type Device, type VectorIndex } from '../index.js';
-import {
-  ALGORITHMS,
-  type BuildOptions,
-  MAX_GRAPH_DEGREE,
-  MAX_INTERMEDIATE_DEGREE,
-  MAX_LISTS,
-} from '../search/index-options.js';
+import { ALGORITHMS, type BuildOptions } from '../search/index-options.js';
 import { MAX_DIMENSION } from '../search/options.js';
 import { requireWritable } from '../search/saved/replace-file.js';
 import { addVectorFlags, read, share, type VectorFlags, wholeNumberIn, withDevice } from './flags.js';
@@ -18,6 +12,9 @@ import { describeDevice, describeRecall, flagFor } from './output.js';
 import { withProgress } from './progress.js';
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+/** `createIndex` checks the range. */
+const count = wholeNumberIn(0, 2 ** 32 - 1);
 
 interface BuildFlags extends VectorFlags, BuildOptions {
   base: string;
@@ -58,7 +55,7 @@ function createFor(device: Device, dimension: number, flags: BuildFlags): Promis
   return createIndex({ ...options, device, dimension }).catch((error: LanewiseError) => {
     if (error.code !== 'INVALID_ARGUMENT') throw error;
     const problem = error.message.replace('createIndex: ', '').replace('rerank: false', '--no-rerank');
-    throw invalidArgument(problem.replace(/\b(?:lists|bits|[a-z]+[A-Z]\w+)\b/g, flagFor));
+    throw invalidArgument(problem.replace(/\b(?:seed|iterations|lists|bits|[a-z]+[A-Z]\w+)\b/g, flagFor));
   });
 }
 
@@ -103,19 +100,15 @@ export function addIndexCommand(program: Command): void {
       new Option('--algorithm <name>', 'auto, the default, is flat for small data').choices(ALGORITHMS),
     )
     .option('--target-recall <share>', 'the share of true neighbours to find: 0.95 by default', share)
-    .option('--seed <number>', 'for the random choices of a build', wholeNumberIn(0, 2 ** 32 - 1))
-    .option('--iterations <count>', 'rounds of k-means: 20 by default', wholeNumberIn(1, 1000))
+    .option('--seed <number>', 'for the random choices of a build', count)
+    .option('--iterations <count>', 'rounds of k-means: 20 by default', count)
     .option('--training-fraction <share>', 'the share of the rows that k-means trains on', share)
     .option('--rebuild-threshold <share>', 'the share of later changes that starts a rebuild', Number)
-    .option('--lists <count>', 'for ivf-flat and ivf-pq', wholeNumberIn(1, MAX_LISTS))
-    .option('--sub-vectors <count>', 'for ivf-pq: the parts of a row', wholeNumberIn(1, MAX_DIMENSION))
-    .option('--bits <count>', 'for ivf-pq: the bits of each part', wholeNumberIn(4, 8))
+    .option('--lists <count>', 'for ivf-flat and ivf-pq', count)
+    .option('--sub-vectors <count>', 'for ivf-pq: the parts of a row', count)
+    .option('--bits <count>', 'for ivf-pq: the bits of each part', count)
     .option('--no-rerank', 'for ivf-pq: keep no raw rows, and give approximate distances')
-    .option('--graph-degree <count>', 'for cagra: neighbours of each row', wholeNumberIn(2, MAX_GRAPH_DEGREE))
-    .option(
-      '--intermediate-degree <count>',
-      'for cagra: neighbours before pruning',
-      wholeNumberIn(2, MAX_INTERMEDIATE_DEGREE),
-    );
+    .option('--graph-degree <count>', 'for cagra: neighbours of each row', count)
+    .option('--intermediate-degree <count>', 'for cagra: neighbours before pruning', count);
   addVectorFlags(command).action(build);
 }

@@ -7,8 +7,6 @@ export const MAX_GRAPH_DEGREE = 128;
 export const MAX_INTERMEDIATE_DEGREE = 256;
 /** On 100,000 rows the larger degree takes twice as long to build, and searches no faster. */
 const LARGE_ROWS = 500_000;
-export const MAX_GRAPH_DEGREE = 128;
-export const MAX_INTERMEDIATE_DEGREE = 256;
 const DEGREES = { small: 32, large: 64 };
 /** Every search takes its distance to each cell's centroid. */
 const MAX_CELLS = 1024;

@@ -1,4 +1,4 @@
-import { input, output } from '../../lang/args.js';
+import { inout, input, output } from '../../lang/args.js';
 import { fn } from '../../lang/fn.js';
 import { type BodyArgs, kernel } from '../../lang/kernel.js';
 import { specialise } from '../kernels/specialise.js';
@@ -49,6 +49,29 @@ export const tileResiduals = specialise((spec: CodeSpec) =>
           if (column + n < dimension) residuals[at(place, column + n)] = residual.lane(n);
         });
       }
+    },
+  ),
+);
+
+/** Measures each residual, and shortens it to `limit` if it is longer. */
+export const capResiduals = specialise((spec: CodeSpec) =>
+  kernel(
+    {
+      name: 'pqCapResiduals',
+      threads: spec.threads,
+      checked: false,
+      args: { residuals: inout('f32'), limit: 'f32', lengths: output('f32') },
+      uses: { dimension: spec.dimension, at: residualIndex(spec) },
+    },
+    (g, { residuals, limit, lengths }, { dimension, at }) => {
+      const row = g.global.x;
+      if (row >= lengths.length) return;
+      let squares = g.f32(0);
+      for (let column = 0; column < dimension; column++) squares += residuals[at(row, column)] ** 2;
+      const length = Math.sqrt(squares);
+      lengths[row] = length;
+      if (length <= limit) return;
+      for (let column = 0; column < dimension; column++) residuals[at(row, column)] *= limit / length;
     },
   ),
 );

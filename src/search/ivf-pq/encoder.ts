@@ -7,6 +7,7 @@ import { pieceRowsFor } from '../ivf/footprint.js';
 import { labelRows, stretchOf } from '../ivf/partition.js';
 import { pickSpread, seededRandom } from '../kmeans/random.js';
 import {
+  capResiduals,
   moveEntriesInLanes,
   moveEntriesInTasks,
   nearestEntries,
@@ -19,6 +20,8 @@ import { sampleRowsFor, TILE_ROWS } from './shape.js';
 
 /** The share of the training that goes to finding the sample's lists. */
 const LABELLING_SHARE = 0.2;
+/** A residual is an outlier past `factor` times the length that `share` of them are within. */
+const OUTLIERS = { share: 0.98, factor: 2 };
 
 /** Room to set some rows against the codebooks. */
 class Workspace {
@@ -42,6 +45,28 @@ class Workspace {
     source.gather(commands, ids, rows);
     const args = { ...arrays, rows, count, lists, residuals: this.residuals };
     commands.launch(tileResiduals(spec), args, ceilDiv(count, TILE_ROWS));
+  }
+
+  /**
+   * A few huge residuals would draw the entries to themselves, and make every table of bytes too coarse for the
+   * rest. So for training they are shortened. `lengths` has a place for each row, and `commands` are submitted.
+   */
+  async capOutliers(
+    commands: CommandList,
+    lengths: PooledBuffer<'f32'>,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    const { spec } = this.coded;
+    const cap = (limit: number): CommandList =>
+      commands.launch(
+        capResiduals(spec),
+        { residuals: this.residuals, limit, lengths },
+        ceilDiv(lengths.length, spec.threads),
+      );
+    const measured = new Float32Array(lengths.length);
+    await cap(Infinity).read(lengths, measured).submit({ signal });
+    const sorted = measured.filter((length) => length > 0).sort();
+    if (sorted.length > 0) cap(OUTLIERS.factor * sorted[Math.floor(OUTLIERS.share * sorted.length)]);
   }
 
   /** It submits `commands` whenever they are long enough, and leaves the last stretch to the caller. */
@@ -109,6 +134,8 @@ export function trainCodebooks(
 
     const workspace = new Workspace(coded, scratch, rows);
     workspace.load(commands, source, ids, lists);
+    // By the dot product, the longest rows are the likeliest hits.
+    if (spec.measure === 'l2') await workspace.capOutliers(commands, scratch.allocate('f32', rows), signal);
     const { residuals, labels } = workspace;
     const move = (labelled: number): void => {
       const padded = roundUp(rows, TILE_ROWS);

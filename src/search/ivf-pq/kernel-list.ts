@@ -2,7 +2,13 @@ import type { Capabilities } from '../../core/capabilities.js';
 import { ceilDiv, roundUp } from '../../core/sizes.js';
 import type { Kernel } from '../../lang/kernel.js';
 import { groupThreads } from '../kmeans/collectives.js';
-import { moveEntriesInLanes, moveEntriesInTasks, nearestEntries, tileResiduals } from './codebook-kernels.js';
+import {
+  capResiduals,
+  moveEntriesInLanes,
+  moveEntriesInTasks,
+  nearestEntries,
+  tileResiduals,
+} from './codebook-kernels.js';
 import { type CodeSpec, moveRows, packRows } from './codes.js';
 import { listsOfSlots, markFarLists, nameCandidates, rowTerms } from './decoding.js';
 import { fastScan } from './fast-scan.js';
@@ -25,6 +31,7 @@ export function ivfPqKernels(capabilities: Capabilities, dimension: number): Ker
   });
   return [
     tileResiduals(narrow),
+    capResiduals(narrow),
     nearestEntries(narrow),
     packRows(narrow),
     moveRows({ ...narrow, source: 'plain' }),

@@ -81,7 +81,7 @@ export const ivfPqFootprint: FootprintOf = (rows, dimension, settings) => {
     pooledBytes(4 * roundUp(count, TILE_ROWS) * values);
   const encoder = (count: number): number => tiled(count, dimension) + tiled(count, shape.subVectors);
   const [sampled, piece] = [sampleRowsFor(rows, shape), pieceRowsFor(rows, stride)];
-  const training = encoder(sampled) + tiled(sampled, stride) + 2 * tiled(sampled, 1);
+  const training = encoder(sampled) + tiled(sampled, stride) + 3 * tiled(sampled, 1);
   const encoding = encoder(piece) + pieceBytes(rows, stride) + pooledBytes(4 * rows);
   return {
     kept,

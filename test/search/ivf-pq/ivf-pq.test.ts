@@ -117,6 +117,17 @@ describe('ivf-pq on the CPU', () => {
     });
   });
 
+  it('spends no entries on a few huge rows', async () => {
+    const data = caseOf(700, 19);
+    for (const id of [1, 100, 200, 300, 400, 500])
+      rowOf(data.values, id, data.stride)
+        .fill(0)
+        .fill(300, id % 19, (id % 19) + 1);
+    const structure = await build(data.source(cpu), { subVectors: 19, lists: 1 });
+    const largest = Math.max(...(await savedFrom(cpu, structure)).arrays.codebooks.map(Math.abs));
+    assert.ok(largest < 30, `an entry is ${largest}`);
+  });
+
   it('sums more entries than 16 bits hold, and sorts more probes than one run', async () => {
     await assertCarriesOver(cpu, caseOf(60, 1101), { subVectors: 1101, lists: 3, rerank: false }, 2);
     await assertCarriesOver(cpu, caseOf(700, 19), { subVectors: 19, lists: 560, rerank: false }, 550);

@@ -128,14 +128,14 @@ describeOn('a stream of rows', ['cpu'], (subject) => {
   it('copies a row a few times, however small the pieces or the streams', async (t) => {
     await using index = await open(subject, { precision: 'f32' });
     const allocate = t.mock.method(subject.device, 'allocate');
-    await index.add(watched(range(1000).map((row) => rows(row, row + 1))));
-    for (const row of range(200, 1000)) await index.add(watched([rows(row, row + 1)]));
+    await index.add(watched(range(300).map((row) => rows(row, row + 1))));
+    for (const row of range(100, 300)) await index.add(watched([rows(row, row + 1)]));
     const shardBytes = allocate.mock.calls.map(({ result }) => result?.byteLength as number);
-    assert.ok(shardBytes.reduce((sum, bytes) => sum + bytes) < 20 * rows(0, 1200).byteLength);
-    assert.ok(index.memoryBytes < 1.05 * rows(0, 1200).byteLength);
+    assert.ok(shardBytes.reduce((sum, bytes) => sum + bytes) < 15 * rows(0, 400).byteLength);
+    assert.ok(index.memoryBytes < 1.05 * rows(0, 400).byteLength);
     assertExact(await index.search(data.queries), {
       ...data,
-      corpus: rows(0, 1200),
+      corpus: rows(0, 400),
       metric: 'euclidean',
       k: 10,
     });

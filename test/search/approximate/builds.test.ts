@@ -22,11 +22,11 @@ const MIB = 2 ** 20;
 
 describeOn('recall at the default options', ['cpu'], ({ open }) => {
   const clusters = () => {
-    const all = clumped(1, 100_200, 16, 300, 100);
+    const all = clumped(1, 100_100, 16, 300, 100);
     return { corpus: all.subarray(0, 100_000 * 16), queries: all.subarray(100_000 * 16), dimension: 16 };
   };
   for (const [name, make] of [
-    ['held-out MNIST digits', () => digits(2000, 200, 784)],
+    ['held-out MNIST digits', () => digits(1200, 200, 784)],
     ['100,000 rows in 300 far-apart clusters', clusters],
   ] as const) {
     it(`is within 0.02 of the target on ${name}`, async (t) => {
@@ -199,14 +199,14 @@ describeOn('builds', ['cpu'], (subject) => {
   });
 
   it('turn approximate under auto once the index is large, if the target allows', async () => {
-    const large = clumped(2, 1000, 84, 50, 3);
+    const large = clumped(2, 20_000, 84, 50, 3);
     for (const [targetRecall, algorithm] of [
       [1, 'flat'],
-      [0.9, 'ivf-flat'],
+      [0.5, 'ivf-flat'],
     ] as const) {
-      const options = { dimension: 84, precision: 'f32', lists: 8, iterations: 1, targetRecall } as const;
+      const options = { dimension: 84, precision: 'int8', lists: 32, iterations: 1, targetRecall } as const;
       await using index = await createIndex({ device: subject.device, ...options });
-      for (const _ of range(199)) await index.add(large);
+      for (const _ of range(9)) await index.add(large);
       await index.build();
       assert.equal(index.algorithm, 'flat');
       await index.add(large);

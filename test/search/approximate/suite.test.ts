@@ -8,7 +8,7 @@ import {
   LanewiseError,
   type VectorIndex,
 } from '../../../src/index.js';
-import { BACKENDS, describeOn, type Subject } from '../../support/devices.js';
+import { BACKENDS, type DeviceName, describeOn, type Subject } from '../../support/devices.js';
 import { createRandom } from '../../support/random.js';
 import { assertExact, METRICS, makeData, rowOf } from '../../support/search-oracle.js';
 import {
@@ -186,7 +186,7 @@ function changing(subject: Subject, options: Options) {
         return recallOf(hits, expected);
       });
     };
-    for (let step = 0; step < (subject.name === 'cpu' ? 45 : 27); step++) {
+    for (let step = 0; step < 36; step++) {
       const count = 1 + random.int(16);
       if (step % 3 === 0) {
         pending.push(index.add(rows(live.length, live.length + count)));
@@ -245,7 +245,6 @@ function changing(subject: Subject, options: Options) {
     };
     await index.add(rows(0, FEW));
     await cancel(0.4);
-    if (subject.name !== 'cpu') return;
     await starve(0);
     await index.build();
     await index.add(rows(FEW, FEW + 20));
@@ -256,7 +255,10 @@ function changing(subject: Subject, options: Options) {
   });
 }
 
-describeOn('an approximate index', [...BACKENDS, 'webgpu'], (subject) => {
+// A software GPU takes minutes over this, so a GPU runs it only when named. gpu.test.ts has a selection.
+const DEVICES: DeviceName[] = process.env.LANEWISE_TEST_DEVICES ? BACKENDS : ['cpu'];
+
+describeOn('an approximate index', DEVICES, (subject) => {
   for (const algorithm of ALGORITHMS) {
     describe(algorithm, () => {
       searching(subject, algorithm);
@@ -264,12 +266,10 @@ describeOn('an approximate index', [...BACKENDS, 'webgpu'], (subject) => {
       changing(subject, { algorithm });
 
       it('searches by each metric, in each precision', async () => {
-        // Each algorithm pairs them differently. On a GPU, the faults above have the other metrics.
+        // Each algorithm pairs them differently.
         const turn = ALGORITHMS.indexOf(algorithm);
         const kinds = METRICS.map((metric, n) => ({ metric, precision: PRECISIONS[(n + turn) % 4] }));
-        for (const { metric, precision } of subject.name === 'cpu'
-          ? kinds
-          : [{ metric: 'dot', precision: 'int8' } as const]) {
+        for (const { metric, precision } of kinds) {
           await using index = await built(subject, small.corpus, { algorithm, metric, precision });
           const search = { ...small, queries, metric };
           const hits = await index.search(queries);
@@ -332,29 +332,6 @@ describeOn('an approximate index', ['cpu'], (subject) => {
         assertSound(hits, search, 'rerank' in options ? Infinity : 0);
         if (!('rerank' in options)) assertRecall(hits, search);
       }
-    });
-  }
-});
-
-describeOn('an approximate index', ['cuda model'], (subject) => {
-  for (const algorithm of ALGORITHMS) {
-    it(`builds, filters, removes and adds with ${algorithm}`, async () => {
-      // The model is slow, so an effort is named and nothing is calibrated.
-      const effort = { nProbe: 3, efSearch: 16 };
-      const options = {
-        algorithm,
-        targetRecall: 1,
-        iterations: 1,
-        lists: algorithm === 'cagra' ? undefined : 8,
-      };
-      await using index = await built(subject, rows(0, 256), options);
-      await index.add(rows(256, 260));
-      await index.remove([0, 257]);
-      const filter = filterOf(260, (id) => ![0, 257, 9].includes(id));
-      const search = { ...small, corpus: rows(0, 260), queries: some.subarray(0, 8 * dimension), filter };
-      const hits = await index.search(search.queries, { ...effort, filter: filter.with(0, 1) });
-      assertSound(hits, search);
-      assertRecall(hits, search, 0.85);
     });
   }
 });

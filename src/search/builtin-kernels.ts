@@ -1,6 +1,7 @@
 import type { Capabilities } from '../core/capabilities.js';
 import type { Kernel } from '../lang/kernel.js';
 import { cagraKernels } from './cagra/index.js';
+import { ivfFlatKernels } from './ivf-flat/kernel-choice.js';
 import { ivfPqKernels } from './ivf-pq/kernel-list.js';
 import { KernelSet, selectKernel } from './kernel-set.js';
 import { findCentre } from './kernels/centre.js';
@@ -27,6 +28,7 @@ export function builtinKernels(capabilities: Capabilities): Kernel[] {
     set.distanceMatrix(SAMPLE.batch, SAMPLE.rows).kernel,
     matrixScan(set.crew.threads),
     selectKernel(capabilities, SAMPLE.k, SAMPLE.batch),
+    ...ivfFlatKernels(capabilities, SAMPLE.dimension),
     ...ivfPqKernels(capabilities, SAMPLE.dimension),
     ...cagraKernels(capabilities, SAMPLE.dimension),
     ...(capabilities.f64 ? [offerToHeaps(set.crew.threads), sortHeaps(set.crew.threads)] : []),

@@ -71,9 +71,9 @@ export const layOutBlocks = specialise((threads: number) =>
 );
 
 /** Turns the columns that were chosen among each query's `rowPitch` scored rows into candidates. */
-export const nameCandidates = kernel(
+export const collectCandidates = kernel(
   {
-    name: 'nameCandidates',
+    name: 'collectCandidates',
     threads: GROUP_THREADS,
     checked: false,
     args: {

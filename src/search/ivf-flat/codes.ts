@@ -30,7 +30,7 @@ const ROUNDER = 1.5 * 2 ** 23;
  * How much of a list's squared radius counts against it. A wide list's centroid lies nearer to a query than
  * its rows do, but its nearest row lies nearer than its typical one.
  */
-const RADIUS_SHARE = 0.5;
+const RADIUS_SHARE = 0.6;
 const MIN_SQUARE = 2 ** -100;
 
 const asRounded = (_: number, scaledCodes: Floats): Floats => scaledCodes;

@@ -7,7 +7,7 @@ import { crewFor, teamsIn } from '../kernels/specialise.js';
 import { tileShapesFor } from '../kernels/tile-shapes.js';
 import { groupThreads, teamThreads } from '../kmeans/collectives.js';
 import { BLOCK_ROWS, codeStrideOf } from '../layout.js';
-import { layOutBlocks, nameCandidates } from './blocks.js';
+import { collectCandidates, layOutBlocks } from './blocks.js';
 import { codePairs, codeResiduals, findPenalties } from './codes.js';
 import { BLOCKS_PER_GROUP, streamInLanes, streamInTasks } from './stream.js';
 import { TASK_PAIRS, tileInLanes, tileInTasks } from './tiles.js';
@@ -55,6 +55,6 @@ export function ivfFlatKernels(capabilities: Capabilities, stride: number): Kern
     own.layOutBlocks,
     own.tile,
     own.streamRows,
-    nameCandidates,
+    collectCandidates,
   ];
 }

@@ -8,7 +8,7 @@ import { probeBytes, recordPairGroups, recordProbes } from '../ivf/probes.js';
 import { mostProbes, type Reach, recordReachingProbes } from '../ivf/reach.js';
 import { recordSmallest } from '../ivf/smallest.js';
 import { GROUP_THREADS } from '../kernels/specialise.js';
-import { BLOCK, nameCandidates } from './blocks.js';
+import { BLOCK, collectCandidates } from './blocks.js';
 import { TERMS } from './footprint.js';
 import type { Kernels } from './kernel-choice.js';
 import { SPARE_SLOTS } from './tiles.js';
@@ -124,6 +124,6 @@ export function recordSearch(
   const choice = { values: rowDistances, pitch: rowPitch, length: rowPitch, wanted: width };
   const chosen = recordSmallest(capabilities, commands, scratch, choice);
   const naming = { ...candidates, chosen, rowPitch, rowIds, rowDistances };
-  commands.launch(nameCandidates, naming, ceilDiv(count * width, GROUP_THREADS));
+  commands.launch(collectCandidates, naming, ceilDiv(count * width, GROUP_THREADS));
   return candidates;
 }

@@ -3,12 +3,12 @@ import { pooledBytes } from '../../runtime/memory/slab.js';
 import type { BuildSettings, Footprint } from '../approximate/structure.js';
 import { groupingBytes, kMeansBytes, mostCounts } from '../kmeans/footprint.js';
 
-const LISTS_PER_ROOT = 2;
+const LISTS_PER_ROOT = 1.5;
 /** Choosing among more would cost a query more than scanning them saves. */
 export const MAX_LISTS = 65_536;
-const TRAINING_ROWS_PER_LIST = 40;
+const TRAINING_ROWS_PER_LIST = 56;
 /** So few rows cost little to train on, however few the lists. */
-const MIN_TRAINING_ROWS = 8192;
+const MIN_TRAINING_ROWS = 4096;
 const MAX_TRAINING_BYTES = 1024 * MIB;
 const PIECE_BYTES = 16 * MIB;
 const MIN_PIECES = 8;
@@ -65,7 +65,7 @@ export function partitionFootprint(rows: number, dimension: number, settings: Pa
   const centroids = pooledBytes(4 * paddedLists(lists) * stride);
   const kept = centroids + pooledBytes(4 * lists + 4) + pooledBytes(4 * rows);
   const training =
-    pooledBytes(4 * sampled * stride) + 2 * pooledBytes(4 * sampled) + kMeansBytes(sampled, lists, stride);
+    pooledBytes(4 * sampled * stride) + 2 * pooledBytes(4 * sampled) + kMeansBytes(sampled, lists);
   const labelling = pieceBytes(rows, stride) + pooledBytes(4 * lists);
   const sorting = 2 * pooledBytes(4 * rows) + Math.max(labelling, groupingBytes(rows, lists));
   return {

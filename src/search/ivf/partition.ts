@@ -43,7 +43,7 @@ export async function keeping<T>(device: Allocator, make: (kept: Scratch) => Pro
   }
 }
 
-/** Fills `centroids` by k-means on a sample of the rows. */
+/** Fills `centroids` by k-means. A fresh sample for each round costs no more than one for all, and fits better. */
 function train(
   source: RowSource,
   centroids: PooledBuffer<'f32'>,
@@ -53,16 +53,32 @@ function train(
 ): Promise<void> {
   const { device, stride } = source;
   return withScratch(device, async (scratch) => {
-    const sample = pickSpread(source.ids.length, rows, seededRandom(~settings.seed)).map(
-      (n) => source.ids[n],
-    );
     const [ids, labels] = [scratch.allocate('i32', rows), scratch.allocate('i32', rows)];
     const vectors = scratch.allocate('f32', rows * stride);
-    const commands = device.commands().write(sample, ids);
-    source.gather(commands, ids, vectors);
-    await commands.submit({ signal: control.signal });
-    const clusters = centroids.length / stride;
-    await kMeans({ device, stride, vectors, rows, centroids, clusters, labels }, settings, control);
+    const random = seededRandom(~settings.seed);
+    const sample = (): Promise<void> => {
+      const commands = device.commands().write(
+        pickSpread(source.ids.length, rows, random).map((n) => source.ids[n]),
+        ids,
+      );
+      source.gather(commands, ids, vectors);
+      return commands.submit({ signal: control.signal });
+    };
+    await sample();
+    const clustering = {
+      device,
+      stride,
+      vectors,
+      rows,
+      centroids,
+      clusters: centroids.length / stride,
+      labels,
+    };
+    await kMeans(
+      clustering,
+      { ...settings, resample: rows < source.ids.length ? sample : undefined },
+      control,
+    );
   });
 }
 

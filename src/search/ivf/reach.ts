@@ -18,8 +18,8 @@ import { recordSmallest } from './smallest.js';
  * many lists, on average, for rows of the index. Recall then depends far less on where the queries come from.
  */
 
-/** Against `nProbe`, the fewest and the most lists that a query probes. */
-const [LEAST_SHARE, MOST_SHARE] = [0.5, 3];
+/** A query probes at most this many times fewer, or more, lists than `nProbe`. */
+const [FEWER, MORE] = [6, 4];
 
 export interface Reach {
   /** What each list adds to the squared distance of its centroid. */
@@ -29,9 +29,9 @@ export interface Reach {
 }
 
 export const mostProbes = ({ lists, space }: Partition, nProbe: number): number =>
-  space.measure === 'dot' ? nProbe : Math.min(lists, MOST_SHARE * nProbe);
+  space.measure === 'dot' ? nProbe : Math.min(lists, MORE * nProbe);
 
-/** Turns the scores of query x into gaps from its nearest list, and counts those that it will probe. */
+/** Turns query x's scores into how much further each list is than its nearest, and counts those to probe. */
 export const findGaps = specialise((threads: number) =>
   kernel(
     {
@@ -55,10 +55,10 @@ export const findGaps = specialise((threads: number) =>
         const score = scores[start + list] + penalties[list];
         if (score < nearest) nearest = score;
       }
-      nearest = groupMin(nearest);
+      nearest = Math.sqrt(groupMin(nearest));
       let within = 0;
       for (let list = g.thread.x; list < penalties.length; list += g.groupSize.x) {
-        const own = scores[start + list] + penalties[list] - nearest;
+        const own = Math.max(0, Math.sqrt(scores[start + list] + penalties[list]) - nearest);
         scores[start + list] = own;
         within += g.i32(own <= gap);
       }
@@ -80,7 +80,7 @@ function recordGaps(
     ...recordScores(partition, commands, scratch, batch),
     quotas: scratch.allocate('i32', count),
   };
-  const least = effort === partition.lists ? effort : Math.ceil(LEAST_SHARE * effort);
+  const least = effort === partition.lists ? effort : Math.ceil(effort / FEWER);
   const threads = groupThreads(partition.space.device.capabilities);
   commands.launch(findGaps(threads), { ...found, penalties, gap: gaps[effort - 1], least }, count);
   return found;

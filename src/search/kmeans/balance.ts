@@ -4,8 +4,11 @@ import { pickSpread, type Random } from './random.js';
 
 /** A centroid leaves its cluster for one with this many times the load. */
 const IMBALANCE = 3;
-/** An outlier can give one cluster nearly all of the cost, which must not draw all the centroids to it. */
-const MAX_COST_LOAD = 4;
+/**
+ * The load of a cluster that has this many times the mean cost. It is no higher for more, as an outlier can give
+ * one cluster nearly all of the cost.
+ */
+const COSTLY = 3.5;
 
 /** The clusters of one set, after an assignment. */
 export interface Census {
@@ -53,8 +56,8 @@ function claimsOf(loads: number[], most: (cluster: number) => number): { cluster
 }
 
 /**
- * Sends the centroids of the lightest clusters to split the heaviest. A load is a cluster's size or its cost,
- * whichever is larger against the mean. By cost, a cluster that spans several far-apart clumps is heavy.
+ * Sends the centroids of the lightest clusters to split the heaviest. A load is a cluster's size against the mean,
+ * but one that spans several far-apart clumps is heavy too, which its cost shows.
  */
 export function rebalance(census: Census, random: Random): Move[] {
   const { costs, starts } = census;
@@ -62,9 +65,7 @@ export function rebalance(census: Census, random: Random): Move[] {
   const meanSize = (starts[sizes.length] - starts[0]) / sizes.length;
   const meanCost = costs.reduce((sum, cost) => sum + cost, 0) / sizes.length;
   if (meanCost === 0) return [];
-  const loads = sizes.map((size, n) =>
-    Math.max(size / meanSize, Math.min(costs[n] / meanCost, MAX_COST_LOAD)),
-  );
+  const loads = sizes.map((size, n) => Math.max(size / meanSize, costs[n] > COSTLY * meanCost ? COSTLY : 0));
   // Equal rows cannot be split.
   const claims = claimsOf(loads, (n) => (costs[n] > 0 ? Math.min(sizes[n] - 1, Math.floor(loads[n])) : 0));
   const movers = [...loads.keys()].filter((n) => loads[n] < 1).sort((a, b) => loads[a] - loads[b]);

@@ -15,5 +15,5 @@ export const groupingBytes = (items: number, keyCount: number): number =>
   pooledBytes(4 * mostCounts(items, keyCount));
 
 /** The most that `kMeans` allocates, beside the buffers that it is given. Both counts cover all the sets. */
-export const kMeansBytes = (rows: number, clusters: number, stride: number): number =>
-  groupingBytes(rows, clusters) + pooledBytes(4 * clusters * stride) + 5 * pooledBytes(4 * clusters);
+export const kMeansBytes = (rows: number, clusters: number): number =>
+  groupingBytes(rows, clusters) + 5 * pooledBytes(4 * clusters);

@@ -13,9 +13,14 @@ import { pickSpread, seededRandom } from './random.js';
 import { averageClusters, moveCentroids } from './update.js';
 
 /** The last rounds move no centroid to another cluster, so that those moved before can settle. */
-const SETTLING_SHARE = 0.2;
+const SETTLING_SHARE = 0.3;
 /** Filling an empty cluster can empty another. With fewer distinct rows than clusters it always does. */
 const MAX_REFILLS = 3;
+
+export interface KMeansSettings extends Pick<BuildSettings, 'seed' | 'iterations'> {
+  /** Replaces the vectors with a fresh sample between rounds. A centroid is then the mean over the settling rounds. */
+  resample?(): Promise<void>;
+}
 
 function move(
   clustering: Clustering,
@@ -35,10 +40,10 @@ function move(
   });
 }
 
-/** Assigns the rows, moves the centroids to their means if asked, and makes the moves of `plan`. Gives their number. */
+/** Assigns the rows, moves the centroids by `rate` towards their means, and makes the moves of `plan`. Gives their number. */
 function round(
   clustering: Clustering,
-  averages: boolean,
+  rate: number,
   plan: (census: Census) => Move[],
   signal: AbortSignal | undefined,
 ): Promise<number> {
@@ -53,7 +58,7 @@ function round(
     const args = {
       ...clustering,
       ...grouping,
-      centroids: averages ? clustering.centroids : scratch.allocate('f32', keyCount * stride),
+      rate,
       costs: scratch.allocate('f32', keyCount),
     };
     commands.launch(averageClusters({ stride, threads: teamThreads(capabilities) }), args, keyCount);
@@ -77,7 +82,7 @@ function round(
  */
 export async function kMeans(
   clustering: Clustering,
-  { seed, iterations }: Pick<BuildSettings, 'seed' | 'iterations'>,
+  { seed, iterations, resample }: KMeansSettings,
   { signal, report }: BuildControl,
 ): Promise<void> {
   const { sets = 1, rows, clusters, labels } = clustering;
@@ -89,13 +94,16 @@ export async function kMeans(
     ),
   );
   await move(clustering, seeds.flat(), labels.slice(0, 0), signal);
+  const balancing = Math.floor((1 - SETTLING_SHARE) * iterations);
   for (let done = 1; done <= iterations; done++) {
-    const plan = done <= (1 - SETTLING_SHARE) * iterations ? rebalance : refill;
-    await round(clustering, true, (census) => plan(census, random), signal);
+    if (done > 1) await resample?.();
+    const plan = done <= balancing ? rebalance : refill;
+    const rate = resample ? 1 / Math.max(1, done - balancing) : 1;
+    await round(clustering, rate, (census) => plan(census, random), signal);
     report(done / (iterations + 1));
   }
   for (let refills = 0; refills < MAX_REFILLS; refills++)
-    if ((await round(clustering, false, (census) => refill(census, random), signal)) === 0) break;
+    if ((await round(clustering, 0, (census) => refill(census, random), signal)) === 0) break;
   report(1);
 }
 

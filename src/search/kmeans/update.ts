@@ -9,7 +9,7 @@ interface UpdateSpec {
 }
 
 /**
- * Moves centroid x to the mean of its rows, and gives the sum of their squared distances from it. Sums are of
+ * Moves centroid x by `rate` towards its rows' mean, and sums their squared distances from that. Sums are of
  * offsets from the first row, in a fixed order, so equal rows give exactly that row and a cost of 0.
  */
 export const averageClusters = specialise(({ stride, threads }: UpdateSpec) =>
@@ -22,12 +22,13 @@ export const averageClusters = specialise(({ stride, threads }: UpdateSpec) =>
         vectors: input('f32'),
         starts: input('i32'),
         order: input('i32'),
-        centroids: output('f32'),
+        rate: 'f32',
+        centroids: inout('f32'),
         costs: output('f32'),
       },
       uses: { stride },
     },
-    (g, { vectors, starts, order, centroids, costs }, { stride }) => {
+    (g, { vectors, starts, order, rate, centroids, costs }, { stride }) => {
       const team = g.team(g.groupSize.x);
       const cluster = g.group.x;
       const [start, end] = [starts[cluster], starts[cluster + 1]];
@@ -47,7 +48,14 @@ export const averageClusters = specialise(({ stride, threads }: UpdateSpec) =>
         );
         const mean = total.div(g.f32(end - start));
         cost += team.sum(squares.sum()) - mean.mul(total).sum();
-        if (team.lane === 0) g.store(centroids, cluster * stride + column, origin.add(mean));
+        if (team.lane === 0) {
+          const [old, target] = [g.load('f32x4', centroids, cluster * stride + column), origin.add(mean)];
+          g.store(
+            centroids,
+            cluster * stride + column,
+            rate === 1 ? target : target.sub(old).mulAdd(rate, old),
+          );
+        }
       }
       if (team.lane === 0) costs[cluster] = Math.max(cost, 0);
     },

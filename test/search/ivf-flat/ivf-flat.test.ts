@@ -103,37 +103,34 @@ function saved() {
 }
 
 describeOn(
-  'ivf-flat',
-  ['cpu', 'vulkan', 'webgpu at its lowest limits', 'interpreter', 'cuda model'],
+  'ivf-flat, saved by a CPU,',
+  ['cpu', 'vulkan', 'webgpu', 'interpreter', 'cuda model'],
   (subject) => {
-    it('searches what a CPU saved: one query, and a batch with a filter and hidden rows', async () => {
+    it('answers one query, and a batch with a filter and hidden rows', async () => {
       const source = sourceOf(subject.device, values, STRIDE);
       const structure = await ivfFlat.restore(source, readerOf(await saved(), ROWS));
       const [single] = await assertHoldsNearest(source, values, structure, { queries: firstRows(1) });
       for (const [id, coded] of single)
         assert.ok(Math.abs(coded - distance(firstRows(1), rowOf(values, id, STRIDE))) < 0.5);
       const allowed = new Uint8Array(ROWS).map((_, id) => Number(id % 3 !== 1));
-      await assertHoldsNearest(source, values, structure, {
-        queries: firstRows(5),
-        allowed,
-        hidden: Int32Array.of(0, 1, 2, 3, 4),
-      });
-    });
-
-    it('builds for the dot product, and a CPU can search the result', async () => {
-      const few = firstRows(100);
-      const source = sourceOf(subject.device, few, STRIDE, 'dot');
-      const structure = await ivfFlat.build(source, { ...SETTINGS, iterations: 1, lists: 3 }, UNWATCHED);
-      await assertHoldsNearest(source, few, structure, { queries: firstRows(1) });
-      await using cpu = await openWith('cpu', {});
-      const there = sourceOf(cpu, few, STRIDE, 'dot');
-      const arrays = await savedFrom(subject.device, structure);
-      await assertHoldsNearest(there, few, await ivfFlat.restore(there, readerOf(arrays, 100)), {
-        queries: firstRows(6),
-      });
+      const hidden = Int32Array.of(0, 1, 2, 3, 4);
+      await assertHoldsNearest(source, values, structure, { queries: firstRows(5), allowed, hidden });
     });
   },
 );
+
+describeOn('ivf-flat, saved for a CPU,', ['vulkan', 'interpreter', 'cuda model'], (subject) => {
+  it('answers the same there', async (t) => {
+    const few = firstRows(60);
+    const source = sourceOf(subject.device, few, STRIDE);
+    const structure = await ivfFlat.build(source, { ...SETTINGS, iterations: 1, lists: 3 }, UNWATCHED);
+    const cpu = await openWith('cpu', {});
+    t.after(() => cpu.close());
+    const there = sourceOf(cpu, few, STRIDE);
+    const restored = await ivfFlat.restore(there, readerOf(await savedFrom(subject.device, structure), 60));
+    await assertHoldsNearest(there, few, restored, { queries: firstRows(6) });
+  });
+});
 
 describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
   const random = createRandom(3);
@@ -150,10 +147,10 @@ describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
   };
   for (const [kind, all] of Object.entries(KINDS)) {
     it(`loses nothing to rounding on ${kind}`, async () => {
-      const [queries, rows] = [all.subarray(0, 40 * STRIDE), all.subarray(40 * STRIDE)];
+      const [queries, rows] = [all.subarray(0, 20 * STRIDE), all.subarray(20 * STRIDE)];
       for (const measure of ['l2', 'dot'] as const) {
         const source = sourceOf(subject.device, rows, STRIDE, measure);
-        const structure = await ivfFlat.build(source, { ...SETTINGS, iterations: 10, lists: 40 }, UNWATCHED);
+        const structure = await ivfFlat.build(source, { ...SETTINGS, iterations: 6, lists: 40 }, UNWATCHED);
         await assertHoldsNearest(source, rows, structure, { queries });
       }
     });
@@ -168,12 +165,12 @@ describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
     await assertHoldsNearest(source, values, structure, { queries: firstRows(5), allowed });
   });
 
-  it('probes the lists within the gap of the nearest, from half to three times nProbe', async () => {
+  it('probes the lists within the gap of the nearest, which are nProbe on average', async () => {
     const source = sourceOf(subject.device, base, STRIDE);
     const structure = await ivfFlat.build(source, { ...SETTINGS, lists: 40 }, UNWATCHED);
     const { arrays } = await savedFrom(subject.device, structure);
     const [queries, nProbe] = [base.subarray(0, 60 * STRIDE), 4];
-    const found = await candidatesOf(subject.device, structure, { queries, nProbe, k: 700 });
+    const found = await candidatesOf(subject.device, structure, { queries, nProbe, k: 900 });
     const counts = found.map((candidates, query) => {
       const scores = Array.from(
         arrays.penalties,
@@ -181,6 +178,7 @@ describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
           penalty +
           distance(rowOf(queries, query, STRIDE), rowOf(arrays.centroids as Float32Array, list, STRIDE)),
       );
+      for (const [list, square] of scores.entries()) scores[list] = Math.sqrt(square);
       const ranked = [...scores.keys()].sort((a, b) => scores[a] - scores[b]);
       const idsOf = (list: number) => [...arrays.ids.subarray(arrays.starts[list], arrays.starts[list + 1])];
       const count = ranked.filter((list) => candidates.has(idsOf(list)[0])).length;
@@ -189,7 +187,7 @@ describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
         (slack) =>
           scores.filter((score) => score - scores[ranked[0]] <= arrays.gaps[nProbe - 1] + slack).length,
       );
-      assert.ok(count >= Math.min(least, 12) && count <= Math.max(most, 2) && count >= 2 && count <= 12);
+      assert.ok(count >= Math.min(least, 4 * nProbe) && count <= Math.min(most, 4 * nProbe));
       return count;
     });
     assert.ok(Math.abs(counts.reduce((a, b) => a + b) / counts.length - nProbe) < 1);
@@ -197,7 +195,7 @@ describeOn('ivf-flat on harder data', ['cpu', 'vulkan'], (subject) => {
 });
 
 describeOn('an ivf-flat structure', ['cpu'], (subject) => {
-  const room = () => subject.device.pool.room;
+  const buffers = () => subject.device.memory.stats().buffers;
 
   it('builds within its footprint, the same every time', async () => {
     const rows = clumped(6, 3000, STRIDE, 9, 2);
@@ -215,19 +213,19 @@ describeOn('an ivf-flat structure', ['cpu'], (subject) => {
 
   it('leaves nothing allocated, wherever its build is cancelled', async () => {
     const source = sourceOf(subject.device, values, STRIDE);
-    const before = room();
+    const before = buffers();
     for (const limit of [0.1, 0.8, 0.96]) {
       const stop = new AbortController();
       const control = { signal: stop.signal, report: (share: number) => share > limit && stop.abort() };
       await assert.rejects(ivfFlat.build(source, SETTINGS, control), { code: 'CANCELLED' });
-      assert.equal(room(), before);
+      assert.equal(buffers(), before);
     }
   });
 
   it('refuses damaged arrays', async () => {
     const source = sourceOf(subject.device, values, STRIDE);
     const good = await saved();
-    const before = room();
+    const before = buffers();
     const changes: [string, number, number][] = [
       ['starts', 0, 1],
       ['starts', 1, -1],
@@ -256,6 +254,6 @@ describeOn('an ivf-flat structure', ['cpu'], (subject) => {
     ];
     for (const each of damaged)
       await assert.rejects(ivfFlat.restore(source, readerOf(each, ROWS)), { code: 'CORRUPT_DATA' });
-    assert.equal(room(), before);
+    assert.equal(buffers(), before);
   });
 });

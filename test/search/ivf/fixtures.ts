@@ -2,7 +2,12 @@ import { LanewiseError } from '../../../src/core/errors.js';
 import { inout, input } from '../../../src/lang/args.js';
 import { kernel } from '../../../src/lang/kernel.js';
 import type { DeviceRuntime } from '../../../src/runtime/device.js';
-import type { RowSource, Structure, StructureReader } from '../../../src/search/approximate/structure.js';
+import type {
+  RowSource,
+  SavedStructure,
+  Structure,
+  StructureReader,
+} from '../../../src/search/approximate/structure.js';
 import { createRandom } from '../../support/random.js';
 
 export const UNWATCHED = { signal: undefined, report() {} };
@@ -64,14 +69,18 @@ export function sourceOf(
   };
 }
 
-export async function savedFrom(device: DeviceRuntime, structure: Structure) {
-  const commands = device.commands();
-  const { parameters, arrays } = structure.save(commands, device);
-  await commands.submit();
+export async function download({ parameters, arrays }: SavedStructure) {
   const entries = await Promise.all(
     Object.entries(arrays).map(async ([name, array]) => [name, await array.read()]),
   );
   return { parameters, arrays: Object.fromEntries(entries) as Record<string, Float32Array | Int32Array> };
+}
+
+export async function savedFrom(device: DeviceRuntime, structure: Structure) {
+  const commands = device.commands();
+  const saved = structure.save(commands, device);
+  await commands.submit();
+  return download(saved);
 }
 
 export function readerOf(

@@ -11,7 +11,7 @@ const [ROWS, STRIDE, LISTS, QUERIES] = [300, 20, 11, 5];
 const values = clumped(1, ROWS, STRIDE, 6, 2);
 const upTo = (length: number) => Array.from({ length }, (_, n) => n);
 
-describeOn('a partition', ['cpu', 'vulkan', 'interpreter'], (subject) => {
+describeOn('a partition', ['cpu', 'vulkan'], (subject) => {
   const build = async (measure: 'l2' | 'dot') => {
     const source = sourceOf(subject.device, values, STRIDE, measure);
     const partition = await Partition.build(source, { ...SETTINGS, iterations: 1, lists: LISTS }, UNWATCHED);

@@ -5,10 +5,8 @@ import type { PooledBuffer } from '../../runtime/buffer.js';
 import type { CommandList } from '../../runtime/command-list.js';
 import { specialise } from '../kernels/specialise.js';
 import { WIDEST_TEAM } from '../kmeans/collectives.js';
-import { HASH_FACTOR } from './shape.js';
+import { HASH_FACTOR, MAX_INTERMEDIATE_DEGREE } from './shape.js';
 
-/** Ranks fit a byte. */
-const MAX_LISTED = 256;
 /** A table this sparse almost always answers at the first look. */
 const SLOTS_PER_NEIGHBOUR = 16;
 const MAX_SLOTS = 2048;
@@ -25,7 +23,7 @@ export const pruneEdges = specialise((threads: number) =>
       threads,
       checked: false,
       args: { nearest: input('i32'), listed: 'i32', firstNode: 'i32', degree: 'i32', edges: output('i32') },
-      uses: { MAX_LISTED, MAX_SLOTS, SLOTS_PER_NEIGHBOUR, HASH_FACTOR, WIDEST_TEAM },
+      uses: { MAX_LISTED: MAX_INTERMEDIATE_DEGREE, MAX_SLOTS, SLOTS_PER_NEIGHBOUR, HASH_FACTOR, WIDEST_TEAM },
     },
     (g, { nearest, listed, firstNode, degree, edges }, uses) => {
       const { MAX_LISTED, MAX_SLOTS, WIDEST_TEAM } = uses;

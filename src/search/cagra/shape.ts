@@ -1,5 +1,5 @@
 import type { BuildSettings } from '../approximate/structure.js';
-import { listsFor, type PartitionSettings } from '../ivf/footprint.js';
+import type { PartitionSettings } from '../ivf/footprint.js';
 import { codeStrideOf } from '../layout.js';
 
 /** A walk's smallest group has a thread for each edge. */
@@ -8,6 +8,8 @@ export const MAX_INTERMEDIATE_DEGREE = 256;
 /** On 100,000 rows the larger degree takes twice as long to build, and searches no faster. */
 const LARGE_ROWS = 500_000;
 const DEGREES = { small: 32, large: 64 };
+/** Enough for most far-off clusters to have a cell of their own. */
+const CELLS_PER_ROOT = 2;
 /** Every search takes its distance to each cell's centroid. */
 const MAX_CELLS = 1024;
 
@@ -44,7 +46,7 @@ export function shapeOf(
 /** The settings for the cells, which are the lists of a partition. */
 export const cellSettings = (rows: number, settings: BuildSettings): PartitionSettings => ({
   ...settings,
-  lists: Math.min(MAX_CELLS, listsFor(rows, settings)),
+  lists: Math.min(MAX_CELLS, Math.round(CELLS_PER_ROOT * Math.sqrt(rows))),
 });
 
 /** The records and then the edges, in one buffer. */

@@ -5,9 +5,10 @@ import type { CommandList } from '../../runtime/command-list.js';
 import { pooledBytes } from '../../runtime/memory/slab.js';
 import type { Allocator } from '../../runtime/scratch.js';
 import type { Partition } from '../ivf/partition.js';
+import type { Reach } from '../ivf/reach.js';
 import { groupThreads } from '../kmeans/collectives.js';
 import { type CodeSpec, codeType, moveRows } from './codes.js';
-import { listsOfSlots, markFarLists, rowTerms } from './decoding.js';
+import { listPenalties, listsOfSlots, markFarLists, rowTerms } from './decoding.js';
 import { BLOCK_ROWS, type CodeShape, layoutFor, sizesOf } from './shape.js';
 
 /** Comparisons of a value with an entry, for each compute unit between two looks at the signal. */
@@ -25,6 +26,8 @@ export class CodedLists {
   /** See `rowTerms`. Both are empty where no scan reads them. */
   readonly terms: PooledBuffer<'f32'>;
   readonly isFar: PooledBuffer<'i32'>;
+  /** Used only under `l2`. Its penalties follow from the codes. */
+  readonly reach: Reach;
 
   /** Its own buffers come from `allocator`, unfilled. */
   constructor(partition: Partition, { dimension, subVectors, bits }: CodeShape, allocator: Allocator) {
@@ -38,6 +41,8 @@ export class CodedLists {
     const hasTerms = measure === 'l2';
     this.terms = allocator.allocate('f32', hasTerms ? roundUp(partition.rows, BLOCK_ROWS[layout]) : 0);
     this.isFar = allocator.allocate('i32', hasTerms && layout === 'bytes' ? partition.lists : 0);
+    const penalties = allocator.allocate('f32', hasTerms ? partition.lists : 0);
+    this.reach = { penalties, gaps: new Float32Array(partition.lists) };
   }
 
   get bytes(): number {
@@ -100,6 +105,8 @@ export class CodedLists {
   async derive(commands: CommandList, signal?: AbortSignal): Promise<void> {
     const { spec, arrays, partition } = this;
     if (this.isFar.length > 0) commands.launch(markFarLists(spec), arrays, partition.lists);
+    const { penalties } = this.reach;
+    if (penalties.length > 0) commands.launch(listPenalties(spec), { ...arrays, penalties }, partition.lists);
     await commands.submit({ signal });
     const step = this.rowsAtOnce(DECODING_STEPS, spec.threads);
     for (let firstSlot = 0; spec.measure === 'l2' && firstSlot < partition.rows; firstSlot += step) {
@@ -114,6 +121,6 @@ export class CodedLists {
   }
 
   private get buffers(): PooledBuffer[] {
-    return [this.codebooks, this.codes, this.terms, this.isFar];
+    return [this.codebooks, this.codes, this.terms, this.isFar, this.reach.penalties];
   }
 }

@@ -8,6 +8,8 @@ import { sizesOf } from './shape.js';
 
 /** A list is far once its centroid's squared length is this many times that of a typical residual. */
 const FAR_RATIO = 8;
+/** A list's penalty is this share of the mean squared residual of up to so many of its rows. */
+const PENALTY = { share: 0.3, rows: 32 };
 
 const decodingArgs = ({ layout }: CodeSpec) =>
   ({
@@ -120,6 +122,27 @@ export const rowTerms = specialise((spec: CodeSpec) =>
       const { list, sum } = decode(args, slot);
       const factor = args.isFar.length > 0 && args.isFar[list] !== 0 ? 0 : 2;
       args.terms[slot] = sum((centre, residual) => residual * (residual + factor * centre));
+    },
+  ),
+);
+
+/** Finds the penalty of list x for `Reach`, from a few of its rows. */
+export const listPenalties = specialise((spec: CodeSpec) =>
+  kernel(
+    {
+      name: 'pqListPenalties',
+      threads: 1,
+      checked: false,
+      args: { ...decodingArgs(spec), penalties: output('f32') },
+      uses: { decode: decoder(spec), PENALTY },
+    },
+    (g, args, { decode, PENALTY }) => {
+      const [start, end] = [args.starts[g.group.x], args.starts[g.group.x + 1]];
+      const step = Math.ceil((end - start) / PENALTY.rows);
+      let [total, count] = [g.f32(0), 0];
+      for (let slot = start; slot < end; slot += step, count++)
+        total += decode(args, slot).sum((_, residual) => residual * residual);
+      args.penalties[g.group.x] = (PENALTY.share * total) / Math.max(count, 1);
     },
   ),
 );

@@ -41,6 +41,7 @@ export function extend(
       const partition = new Partition(source, kept, before.lists, hostStarts[before.lists]);
       partition.hostStarts.set(hostStarts);
       const coded = new CodedLists(partition, spec, kept);
+      coded.reach.gaps.set(old.reach.gaps);
       coded
         .clear(commands)
         .copy(before.centroids, partition.centroids)

@@ -145,8 +145,9 @@ export const fastScan = specialise((spec: CodeSpec) =>
       const [table, nearest] = [byteTable(args, query), shortlist(args, query)];
       const passed = g.shared('f32', BLOCK);
       let [filledFor, level] = [-2, g.f32(0)];
-      for (let probe = query * args.effort; probe < (query + 1) * args.effort; probe++) {
+      for (let probe = query * args.nProbe; probe < (query + 1) * args.nProbe; probe++) {
         const list = args.probes[probe];
+        if (list < 0) break;
         const [start, end] = [args.starts[list], args.starts[list + 1]];
         if (start === end) continue;
         const anchor = hasTerms && args.isFar[list] !== 0 ? list : -1;

@@ -6,6 +6,7 @@ import {
   type StructureReader,
 } from '../approximate/structure.js';
 import { keeping, Partition, stretchOf } from '../ivf/partition.js';
+import { measureGaps } from '../ivf/reach.js';
 import { damaged, restoreArray } from '../ivf/restore.js';
 import { CodedLists } from './coded-lists.js';
 import { encodeRows, trainCodebooks } from './encoder.js';
@@ -64,6 +65,7 @@ export const ivfPq: Algorithm = {
         await encodeRows(source, coded, { ...coded.arrays, lists }, stretchOf(control, TRAINED, 1));
       });
       await coded.derive(device.commands(), signal);
+      if (source.measure === 'l2') await measureGaps(source, partition, coded.reach, signal);
     });
     return new PqStructure(built, settings.rerank);
   },
@@ -74,6 +76,11 @@ export const ivfPq: Algorithm = {
     const restored = await withCodes(await Partition.restore(space, reader), shape, async (coded) => {
       await restoreArray(reader, 'codebooks', coded.codebooks, (value) => Math.abs(value) <= MAX_ENTRY_VALUE);
       await withScratch(device, async (scratch) => {
+        const { gaps } = coded.reach;
+        await restoreArray(reader, 'gaps', scratch.allocate('f32', gaps.length), (gap, n) => {
+          gaps[n] = gap;
+          return gap >= 0 && gap < Infinity;
+        });
         // Every pattern of bits is a valid code.
         const plain = scratch.allocate('i32', coded.codeWords);
         await restoreArray(reader, 'codes', plain);

@@ -10,7 +10,7 @@ import {
   tileResiduals,
 } from './codebook-kernels.js';
 import { type CodeSpec, moveRows, packRows } from './codes.js';
-import { listsOfSlots, markFarLists, nameCandidates, rowTerms } from './decoding.js';
+import { listPenalties, listsOfSlots, markFarLists, nameCandidates, rowTerms } from './decoding.js';
 import { fastScan } from './fast-scan.js';
 import { layoutFor, MAX_BITS, MIN_BITS } from './shape.js';
 import { lanesSpecFor, scanInLanes, scanInTasks } from './table-scans.js';
@@ -37,7 +37,8 @@ export function ivfPqKernels(capabilities: Capabilities, dimension: number): Ker
     moveRows({ ...narrow, source: 'plain' }),
     listsOfSlots(threads),
     rowTerms(narrow),
-    orderProbes(threads),
+    listPenalties(narrow),
+    orderProbes(narrow),
     floatTables(wide),
     nameCandidates({ ...narrow, isFinal: true }),
     ...(capabilities.schedule === 'tasks'

@@ -13,6 +13,7 @@ import type {
   Structure,
 } from '../approximate/structure.js';
 import { probeBytes, recordProbes } from '../ivf/probes.js';
+import { mostProbes, recordReachingProbes } from '../ivf/reach.js';
 import { selectKernel } from '../kernel-set.js';
 import type { CodedLists } from './coded-lists.js';
 import { nameCandidates } from './decoding.js';
@@ -37,6 +38,7 @@ const COST = { lookUp: { bytes: 1, plain: 12, words: 32 }, centroidValue: 4, can
 interface Scan {
   readonly batch: QueryBatch;
   readonly width: number;
+  readonly nProbe: number;
   readonly probes: PooledBuffer<'i32'>;
   readonly bases: PooledBuffer<'f32'>;
   /** Slots, until they are named. */
@@ -50,7 +52,7 @@ export class PqStructure implements Structure {
   private readonly coded: CodedLists;
   private readonly rerank: boolean;
   /** The most rows that n lists hold. */
-  private readonly reach: number[] = [0];
+  private readonly mostRows: number[] = [0];
 
   constructor(coded: CodedLists, rerank: boolean) {
     const { partition, spec, codeWords } = coded;
@@ -66,7 +68,7 @@ export class PqStructure implements Structure {
       rerank: Number(rerank),
     };
     for (const [n, size] of partition.sizes().sort().reverse().entries())
-      this.reach.push(this.reach[n] + size);
+      this.mostRows.push(this.mostRows[n] + size);
   }
 
   efforts(): readonly [least: number, most: number] {
@@ -86,25 +88,29 @@ export class PqStructure implements Structure {
     const table = spec.layout === 'bytes' ? 0 : 4 * sizesOf(spec).tableLength;
     const listing =
       spec.layout === 'words' ? 4 * (this.isSplit ? 3 : 2) * this.roundsFor(width, effort).capacity : 0;
-    return probeBytes(partition, effort) + 8 * width + table + listing + 12;
+    return probeBytes(partition, mostProbes(partition, effort)) + 8 * width + table + listing + 12;
   }
 
   search(commands: CommandList, scratch: Allocator, batch: QueryBatch): Candidates {
     const { spec, partition, arrays } = this.coded;
     const { queries, count, k, effort } = batch;
     const width = this.widthFor(k, effort);
+    const chosen =
+      spec.measure === 'dot'
+        ? recordProbes(partition, commands, scratch, batch, effort)
+        : recordReachingProbes(partition, this.coded.reach, commands, scratch, batch);
+    const { nProbe } = chosen;
     const scan: Scan = {
       batch,
       width,
-      probes: scratch.allocate('i32', count * effort),
-      bases: scratch.allocate('f32', count * effort),
+      nProbe,
+      probes: scratch.allocate('i32', count * nProbe),
+      bases: scratch.allocate('f32', count * nProbe),
       found: scratch.allocate('i32', count * width),
       distances: scratch.allocate('f32', count * width),
     };
-    const chosen = recordProbes(partition, commands, scratch, batch, effort);
-    commands.launch(orderProbes(spec.threads), { ...scan, ...chosen }, [count, ceilDiv(effort, SORTED_RUN)]);
-
     const args = { ...arrays, ...batch, ...scan };
+    commands.launch(orderProbes(spec), { ...args, ...chosen }, [count, ceilDiv(nProbe, SORTED_RUN)]);
     if (spec.layout === 'bytes') commands.launch(fastScan(spec), args, count);
     else {
       const tables = scratch.allocate('f32', count * sizesOf(spec).tableLength);
@@ -126,8 +132,12 @@ export class PqStructure implements Structure {
   save(commands: CommandList, scratch: Allocator): SavedStructure {
     const { coded, parameters } = this;
     const codes = scratch.allocate('i32', coded.codeWords);
-    coded.convert(commands, 'save', codes);
-    return { parameters, arrays: { ...coded.partition.save().arrays, codebooks: coded.codebooks, codes } };
+    const gaps = scratch.allocate('f32', coded.partition.lists);
+    coded.convert(commands.write(coded.reach.gaps, gaps), 'save', codes);
+    return {
+      parameters,
+      arrays: { ...coded.partition.save().arrays, codebooks: coded.codebooks, codes, gaps },
+    };
   }
 
   dispose(): void {
@@ -155,14 +165,15 @@ export class PqStructure implements Structure {
     const steady = CANDIDATES_PER_HIT * k + this.rowsScanned(effort) / ROWS_PER_CANDIDATE;
     const lastResort = Math.min(partition.rows, MAX_CANDIDATES) * (effort / partition.lists) ** 4;
     const wanted = Math.ceil(coarseness * steady + lastResort);
-    return Math.max(k, Math.min(wanted, this.reach[effort], MAX_CANDIDATES));
+    return Math.max(k, Math.min(wanted, this.mostRows[mostProbes(partition, effort)], MAX_CANDIDATES));
   }
 
   /** Where a GPU's rounds of probes end, and the most rows that one can list. */
   private roundsFor(width: number, effort: number): { ends: number[]; capacity: number } {
     const leading = Math.ceil((LEADING_ROWS_PER_CANDIDATE * width) / this.rowsScanned(1));
-    if (2 * leading > effort) return { ends: [effort], capacity: this.reach[effort] };
-    return { ends: [leading, effort], capacity: this.reach[effort - leading] };
+    const nProbe = mostProbes(this.coded.partition, effort);
+    if (2 * leading > effort) return { ends: [nProbe], capacity: this.mostRows[nProbe] };
+    return { ends: [leading, nProbe], capacity: this.mostRows[nProbe - leading] };
   }
 
   private scanInRounds(

@@ -2,7 +2,7 @@ import type { Capabilities } from '../../core/capabilities.js';
 import { ceilDiv, MIB, roundUp } from '../../core/sizes.js';
 import { pooledBytes } from '../../runtime/memory/slab.js';
 import type { BuildSettings, FootprintOf } from '../approximate/structure.js';
-import { listsFor, partitionFootprint, pieceBytes, pieceRowsFor } from '../ivf/footprint.js';
+import { gapBytes, listsFor, partitionFootprint, pieceBytes, pieceRowsFor } from '../ivf/footprint.js';
 
 export const MIN_BITS = 4;
 export const MAX_BITS = 8;
@@ -72,10 +72,10 @@ export const ivfPqFootprint: FootprintOf = (rows, dimension, settings) => {
   const { entries, rowWords } = sizesOf(shape);
   const stride = roundUp(dimension, 4);
   const partition = partitionFootprint(rows, dimension, settings);
+  const lists = listsFor(rows, settings);
   const slots = roundUp(rows, BLOCK_ROWS.words);
   const [codes, codebooks] = [4 * slots * rowWords, 4 * dimension * entries].map(pooledBytes);
-  const kept =
-    partition.kept + codes + codebooks + pooledBytes(4 * slots) + pooledBytes(4 * listsFor(rows, settings));
+  const kept = partition.kept + codes + codebooks + pooledBytes(4 * slots) + 2 * pooledBytes(4 * lists);
 
   const tiled = (count: number, values: number): number =>
     pooledBytes(4 * roundUp(count, TILE_ROWS) * values);
@@ -83,11 +83,13 @@ export const ivfPqFootprint: FootprintOf = (rows, dimension, settings) => {
   const [sampled, piece] = [sampleRowsFor(rows, shape), pieceRowsFor(rows, stride)];
   const training = encoder(sampled) + tiled(sampled, stride) + 3 * tiled(sampled, 1);
   const encoding = encoder(piece) + pieceBytes(rows, stride) + pooledBytes(4 * rows);
+  const measuring = gapBytes(rows, lists, stride);
   return {
     kept,
-    building: Math.max(partition.building, kept + Math.max(training, encoding)),
+    building: Math.max(partition.building, kept + Math.max(training, encoding, measuring)),
     largestBuffer: Math.max(
       partition.largestBuffer,
+      measuring,
       codes,
       codebooks,
       tiled(Math.max(sampled, piece), stride),

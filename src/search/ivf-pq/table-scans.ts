@@ -24,8 +24,9 @@ export const scanInTasks = specialise((spec: CodeSpec) =>
     (g, args, { entries, packs, packCodes, tableLength, measure, ROWS_AT_ONCE, readPack, shortlist }) => {
       const query = g.group.x;
       const nearest = shortlist(args, query);
-      for (let probe = query * args.effort; probe < (query + 1) * args.effort; probe++) {
+      for (let probe = query * args.nProbe; probe < (query + 1) * args.nProbe; probe++) {
         const list = args.probes[probe];
+        if (list < 0) break;
         const end = args.starts[list + 1];
         for (let first = args.starts[list]; first < end; first += ROWS_AT_ONCE) {
           const slots = g.unroll(ROWS_AT_ONCE, (r) => Math.min(first + r, end - 1));
@@ -109,9 +110,10 @@ export const scanInLanes = specialise((spec: LanesSpec) =>
         const [skipped, step] = isSplit ? [0, 1] : [g.group.y, g.groupCount.y];
         for (let probe = args.firstProbe + skipped; probe < args.endProbe; probe += step) {
           // lavapipe runs a loop's shared loads once more after its end, and would follow a stray list.
-          const pair = query * args.effort + Math.min(probe, args.endProbe - 1);
+          const pair = query * args.nProbe + Math.min(probe, args.endProbe - 1);
           const list = args.probes[pair];
-          const [start, end] = [args.starts[list], args.starts[list + 1]];
+          // The list -1 comes out empty.
+          const [start, end] = [args.starts[Math.max(list, 0)], args.starts[list + 1]];
           const offset = passed - start;
           passed += end - start;
           if (isSplit && probe % g.groupCount.y !== g.group.y) continue;

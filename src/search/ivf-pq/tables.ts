@@ -10,7 +10,7 @@ import { sizesOf } from './shape.js';
  * the query's products with the codebooks. So one table serves all the lists that a query probes.
  */
 
-/** What every scan reads. `probes` and `bases` have `effort` places for each query. */
+/** What every scan reads. `probes` and `bases` have `nProbe` places for each query. The last may have the list -1. */
 export const scanArgs = ({ layout }: CodeSpec) =>
   ({
     codes: input(codeType(layout)),
@@ -19,7 +19,7 @@ export const scanArgs = ({ layout }: CodeSpec) =>
     starts: input('i32'),
     probes: input('i32'),
     bases: input('f32'),
-    effort: 'i32',
+    nProbe: 'i32',
     width: 'i32',
     allowed: input('u8'),
     hidden: input('i32'),
@@ -39,8 +39,11 @@ export const productFactor = ({ measure }: CodeSpec): number => (measure === 'do
 /** Sorting takes the square of this, so longer lists of probes are sorted in runs. */
 export const SORTED_RUN = 512;
 
-/** Puts run y of query x's probes in order, with their distances. Near lists first give a tight limit early. */
-export const orderProbes = specialise((threads: number) =>
+/**
+ * Puts run y of query x's probes in order of their scores, with the distances to their centroids. Near lists
+ * first give a tight limit early.
+ */
+export const orderProbes = specialise(({ threads, stride, measure }: CodeSpec) =>
   kernel(
     {
       name: 'pqOrderProbes',
@@ -51,28 +54,49 @@ export const orderProbes = specialise((threads: number) =>
         nProbe: 'i32',
         scores: input('f32'),
         pitch: 'i32',
+        queries: input('f32'),
+        centroids: input('f32'),
         probes: output('i32'),
         bases: output('f32'),
       },
-      uses: { SORTED_RUN },
+      uses: { SORTED_RUN, stride, measure },
     },
-    (g, { lists, nProbe, scores, pitch, probes, bases }, { SORTED_RUN }) => {
-      const first = g.group.x * nProbe + g.group.y * SORTED_RUN;
+    (
+      g,
+      { lists, nProbe, scores, pitch, queries, centroids, probes, bases },
+      { SORTED_RUN, stride, measure },
+    ) => {
+      const query = g.group.x;
+      const first = query * nProbe + g.group.y * SORTED_RUN;
       const length = Math.min(SORTED_RUN, nProbe - g.group.y * SORTED_RUN);
-      const distances = g.shared('f32', SORTED_RUN);
-      for (let n = g.thread.x; n < ((length + 3) & ~3); n += g.groupSize.x)
-        distances[n] = n < length ? scores[g.group.x * pitch + lists[first + n]] : Infinity;
+      const keys = g.shared('f32', SORTED_RUN);
+      for (let n = g.thread.x; n < ((length + 3) & ~3); n += g.groupSize.x) {
+        const list = n < length ? lists[first + n] : -1;
+        keys[n] = list < 0 ? Infinity : scores[query * pitch + list];
+      }
       g.barrier();
       for (let n = g.thread.x; n < length; n += g.groupSize.x) {
-        const own = distances[n];
+        const [list, own] = [lists[first + n], keys[n]];
+        if (list < 0) {
+          probes[first + n] = -1;
+          bases[first + n] = Infinity;
+          continue;
+        }
         let [ahead, places] = [g.splat('i32x4', 0), g.vector('i32x4', [0, 1, 2, 3])];
-        for (let other = 0; other < length; other += 4) {
-          const four = g.load('f32x4', distances, other);
+        for (let other = 0; other < length && keys[other] < Infinity; other += 4) {
+          const four = g.load('f32x4', keys, other);
           ahead = ahead.sub(four.lt(own).or(four.eq(own).and(places.lt(n))));
           places = places.add(4);
         }
-        probes[first + ahead.sum()] = lists[first + n];
-        bases[first + ahead.sum()] = own;
+        let sum = g.splat('f32x4', 0);
+        for (let column = 0; column < stride; column += 4) {
+          const target = g.load('f32x4', queries, query * stride + column);
+          const centre = g.load('f32x4', centroids, list * stride + column);
+          const offset = target.sub(centre);
+          sum = measure === 'dot' ? target.neg().mulAdd(centre, sum) : offset.mulAdd(offset, sum);
+        }
+        probes[first + ahead.sum()] = list;
+        bases[first + ahead.sum()] = sum.sum();
       }
     },
   ),

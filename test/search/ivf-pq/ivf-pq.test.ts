@@ -205,6 +205,7 @@ describe('ivf-pq on the CPU', () => {
       ...[0, 8, 20].map((subVectors) => [{ subVectors }]),
       [{ rerank: 2 }],
       ...[NaN, 1e30].map((value) => [{}, { codebooks: codebooks.slice().fill(value, 7, 8) }]),
+      [{}, { gaps: saved.arrays.gaps.slice().fill(NaN, 1, 2) }],
       [{}, { codes: codes.subarray(1) }],
       [{}, { ids: ids.slice().fill(700, 7, 8) }],
       [{}, { starts: starts.slice().fill(9999, 7, 8) }],
@@ -254,7 +255,7 @@ describeOn('ivf-pq', ['vulkan', 'webgpu at its lowest limits', 'cuda model', 'in
     });
     const saved = await savedFrom(device, structure);
     assert.ok(assertEncoded(saved, data, data.values) < 0.3, 'the codes lose too much');
-    await assertScans(device, structure, saved, data, { queries: data.queries, effort: 4 });
+    await assertScans(device, structure, saved, data, { queries: data.queries, effort: 5 });
     const restored = await ivfPq.restore(data.source(cpu), readerOf(saved, data.rows));
     await assertScans(cpu, restored, saved, data, { queries: data.queries, effort: 4 });
   });

@@ -68,7 +68,7 @@ export interface IndexSettings extends BuildSettings, BatchSettings {
 export interface SearchOptions extends QueryOptions {
   /** In place of the index's own. 1 makes the search exact, if the index keeps raw rows. */
   targetRecall?: number;
-  /** Lists that an IVF index scans, in place of what `targetRecall` needs. */
+  /** Lists that an IVF index scans, in place of what `targetRecall` needs. For `ivf-flat` it is the average. */
   nProbe?: number;
   /** Candidates that a graph search keeps, in place of what `targetRecall` needs. */
   efSearch?: number;

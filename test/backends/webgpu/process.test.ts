@@ -8,7 +8,7 @@ import { build } from 'esbuild';
 import { ROOT } from '../../../scripts/project.mjs';
 import { scratchFolder } from '../../cli/processes.js';
 import { webGpuMissing as skip } from '../../support/devices.js';
-import { runnable, scriptArgs } from '../../support/runnable.js';
+import { scriptArgs } from '../../support/runnable.js';
 import { findHeader, skipFor, skipWithoutProgram } from '../../support/vulkan.js';
 
 const ANSWER = '-5,-10';
@@ -52,7 +52,7 @@ test('lack of memory leaves the device working, and its loss fails all later wor
 test('a bundle runs without the package, and with it lists devices quietly', { skip }, async () => {
   const folder = scratchFolder();
   const contents = `
-    import { webGpuDriver } from ${JSON.stringify(runnable('src/backends/webgpu/index.ts'))};
+    import { webGpuDriver } from ${JSON.stringify(join(ROOT, 'src/backends/webgpu/index.ts'))};
     webGpuDriver.list().then(
       ([{ backend }]) => console.log(backend, process.report.getReport().sharedObjects.join().includes('dawn')),
       ({ code, message }) => console.log(code, message),

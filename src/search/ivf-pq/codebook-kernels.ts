@@ -152,10 +152,8 @@ const columnMover = (spec: CodeSpec) => {
     { uses: { ...sizes, widening, entries: 2 ** bits, at: residualIndex(spec) } },
     (g, { length, longer, widening, entries, at }) =>
       ({ residuals, labelled, rows, seed, codebooks }: BodyArgs<typeof MOVE_ARGS>, column: number) => {
-        const isInLonger = column < longer * (length + 1);
-        const subVector = isInLonger
-          ? Math.floor(column / (length + 1))
-          : Math.floor((column - longer) / length);
+        // Counted from the first column in long steps, or from the last in short ones.
+        const subVector = Math.max(Math.floor(column / (length + 1)), Math.floor((column - longer) / length));
         const settle = (entry: number, sum: number, count: number): void => {
           const mixed = Math.imul(
             g.i32(seed) ^ Math.imul(subVector * entries + entry + 1, 0x2545f491),

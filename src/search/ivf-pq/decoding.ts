@@ -9,7 +9,7 @@ import { sizesOf } from './shape.js';
 /** A list is far once its centroid's squared length is this many times that of a typical residual. */
 const FAR_RATIO = 8;
 /** A list's penalty is this share of the mean squared residual of up to so many of its rows. */
-const PENALTY = { share: 0.3, rows: 32 };
+const PENALTY = { share: 0.6, rows: 32 };
 
 const decodingArgs = ({ layout }: CodeSpec) =>
   ({

@@ -6,12 +6,20 @@ import { type Proposer, propose } from './propose.js';
 
 /** Rows to look at around a query: enough to expect eight allowed ones, where that can be had. */
 const lookFor = (share: number): number => (share >= 0.25 ? 32 : 100);
-/** A query is shut out where the rows around it are this many times thinner than on average. */
-const THINNING = 3;
+/** Of the allowed rows expected around a query, fewer than `always` shut it out, and `unlessChance` may. */
+const SHARES = { always: 1 / 3, unlessChance: 2 / 3 };
+const DEVIATIONS = 2.5;
 const QUERIES_AT_ONCE = 4096;
 
+/** The fewest of `rows` that a filter may allow, and still pass for one that falls evenly. */
+function fewestAllowed(rows: number, share: number): number {
+  const expected = rows * share;
+  const byChance = expected - DEVIATIONS * Math.sqrt(expected * (1 - share));
+  return Math.max(SHARES.always * expected, Math.min(SHARES.unlessChance * expected, byChance));
+}
+
 /**
- * The queries whose surroundings a filter all but excludes. Their nearest allowed rows are far off and scattered,
+ * The queries around which a filter is much stricter than elsewhere. Their nearest allowed rows are further off,
  * so the effort that finds near ones would miss them. A search at the least effort, with no filter, tells.
  */
 export async function shutOutQueries(
@@ -24,7 +32,7 @@ export async function shutOutQueries(
   const { rows } = proposer;
   const share = allowedRows / rows;
   const k = lookFor(share);
-  if (rows - allowedRows < k * (1 - share / THINNING)) return shutOut;
+  if (rows - allowedRows < k - fewestAllowed(k, share)) return shutOut;
   const [effort] = proposer.structure.efforts(k);
   for (let first = 0; first < queries.count; first += QUERIES_AT_ONCE) {
     const count = Math.min(QUERIES_AT_ONCE, queries.count - first);
@@ -39,7 +47,7 @@ export async function shutOutQueries(
       let [found, allowed] = [0, 0];
       for (; found < k && hits.ids[query * k + found] >= 0; found++)
         if (filter[hits.ids[query * k + found]]) allowed++;
-      if (allowed * THINNING < share * found) shutOut.add(first + query);
+      if (allowed < fewestAllowed(found, share)) shutOut.add(first + query);
     }
   }
   return shutOut;

@@ -1,6 +1,13 @@
-import { distances, knn, topK } from '../../src/index.js';
+import { createIndex, distances, knn, topK } from '../../src/index.js';
 import { openWith } from './open-with.js';
 import { createRandom } from './random.js';
+
+const APPROXIMATE = [
+  { algorithm: 'ivf-flat' },
+  { algorithm: 'ivf-pq' },
+  { algorithm: 'ivf-pq', bits: 5, rerank: false },
+  { algorithm: 'cagra', graphDegree: 4 },
+] as const;
 
 /** Runs every search kernel, in both schedules, on the CPU. */
 export async function runEverySearchKernel() {
@@ -19,6 +26,12 @@ export async function runEverySearchKernel() {
     }
     results.push(await topK(await distances(queries, corpus, { device, dimension }), 5, { device }));
     results.push(await topK(Float64Array.from(queries), 5, { device }));
+    for (const settings of APPROXIMATE) {
+      const index = await createIndex({ device, dimension, iterations: 2, targetRecall: 1, ...settings });
+      await index.add(corpus.subarray(0, 260 * dimension));
+      for (const batch of [queries, queries.subarray(0, dimension)])
+        results.push(await index.search(batch, { nProbe: 2, efSearch: 16 }));
+    }
     await device.close();
   }
   return results;

@@ -2,6 +2,7 @@ import type {
   AssignmentExpression,
   BinaryOperator,
   CallExpression,
+  ConditionalExpression,
   Expression,
   LogicalOperator,
   MemberExpression,
@@ -142,9 +143,33 @@ function link(ev: Evaluator, site: Site, node: MemberExpression | CallExpression
   if (added) return added;
   const head = operand((node.type === 'MemberExpression' ? node.object : node.callee) as Expression);
   if (head === SHORT_CIRCUITED || (node.optional && isNullish(head))) return SHORT_CIRCUITED;
-  return node.type === 'MemberExpression'
-    ? getMember(ev, head, keyOf(node, operand))
+  if (node.type === 'MemberExpression') return getMember(ev, head, keyOf(node, operand));
+  // Minifiers turn `c ? Math.floor(a / b) : Math.floor(x / y)` into one call, and each arm needs it back.
+  const callOn = (arg: Expression): Term =>
+    arg.type === 'ConditionalExpression'
+      ? choose(
+          ev,
+          condition(ev, site, arg.test),
+          () => callOn(arg.consequent),
+          () => callOn(arg.alternate),
+        )
+      : ev.call(head, list(ev, site, [arg]));
+  const [only] = node.arguments;
+  return isRounding(node.callee) && node.arguments.length === 1 && choosesQuotient(only)
+    ? callOn(only)
     : ev.call(head, list(ev, site, node.arguments));
+}
+
+/** `Math`'s roundings and the context's casts, which are the calls that can take a quotient. */
+function isRounding(callee: CallExpression['callee']): boolean {
+  const name = callee.type === 'MemberExpression' ? callee.property : callee;
+  return name.type === 'Identifier' && /^(floor|ceil|trunc|[iuf]\d+)$/.test(name.name);
+}
+
+function choosesQuotient(node: Expression | SpreadElement): node is ConditionalExpression {
+  const divides = (arm: Expression): boolean =>
+    choosesQuotient(arm) || (arm.type === 'BinaryExpression' && arm.operator === '/');
+  return node.type === 'ConditionalExpression' && (divides(node.consequent) || divides(node.alternate));
 }
 
 function evaluateHere(ev: Evaluator, site: Site, node: Expression): Term {

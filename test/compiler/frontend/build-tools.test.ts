@@ -43,7 +43,7 @@ deliver(kernel(
     }
     emit(isOdd ? -1 : least);
     emit(parity(value));
-    emit(g.i32((g.i64(value) * 0x100000001n) >> 32n) + Math.floor(value / 2));
+    emit(g.i32((g.i64(value) * 0x100000001n) >> 32n) + (i & 1 ? Math.floor(value / 2) : Math.floor(value / 3)));
     if (value < 0) return;
     if (value !== 0) count[0]++;
     emit(g.vector('f32x4', [1, 2, 3, 4].map((lane) => lane * value)).sum());
@@ -57,12 +57,12 @@ deliver(kernel(
 ));`;
 
 const X = [3, -7, 0, 12, -1, 5, 2, -4];
-const EXPECTED = X.flatMap((value) => [
+const EXPECTED = X.flatMap((value, i) => [
   5,
   Math.max(-4, Math.min(4, value)) + value * value,
   Math.min(...X.filter((other) => other > value)),
   value % 2 ? 20 : 10,
-  Number((BigInt(value) * 0x100000001n) >> 32n) + Math.floor(value / 2),
+  Number((BigInt(value) * 0x100000001n) >> 32n) + Math.floor(value / (i & 1 ? 2 : 3)),
   value < 0 ? 0 : 10 * value,
 ]);
 

@@ -18,6 +18,20 @@ const PLATEAU = 0.005;
  */
 const FLATTERY = { share: 0.2, rows: 20_000 };
 
+/**
+ * An IVF query probes more lists where rows are sparse, but a walk's effort is the same everywhere. So a graph has
+ * to meet its target on this share of the sample too: the rows whose neighbours are furthest.
+ */
+const SPARSE_SHARE = 1 / 3;
+
+/** A query's hits that are right, out of its known neighbours, of which the k-th is at `limit`. */
+type Tally = Record<'right' | 'known' | 'limit', number>;
+
+function recallIn(tallies: readonly Tally[]): number {
+  const known = tallies.reduce((sum, tally) => sum + tally.known, 0);
+  return known && tallies.reduce((sum, tally) => sum + tally.right, 0) / known;
+}
+
 export type Measurement = readonly [k: number, effort: number, recall: number];
 
 export interface Tuning {
@@ -70,18 +84,24 @@ export class Calibration {
     const hits = emptyHits(queries.count, k);
     const proposal = { store, queries, unit: sample.unit, k, searchK: k, effort, hits, signal };
     await propose(proposer, { ...proposal, hidden: sample.ids }, everyQuery(queries.count));
-    let [right, known] = [0, 0];
-    for (let query = 0; query < queries.count; query++) {
+    const tallies = everyQuery(queries.count).map((query): Tally => {
       const nearest = new Set(sample.truth.ids.subarray(query * TRUTH_K, query * TRUTH_K + k));
       nearest.delete(-1);
       const limit = sample.truth.distances[query * TRUTH_K + k - 1];
+      let right = 0;
       for (let place = query * k; place < query * k + nearest.size; place++) {
         // A row that ties with the k-th is as good as it.
         if (nearest.has(hits.ids[place]) || (proposer.rerank && hits.distances[place] <= limit)) right++;
       }
-      known += nearest.size;
+      return { right, known: nearest.size, limit };
+    });
+    let recall = recallIn(tallies);
+    if (proposer.algorithm === 'cagra') {
+      const sparse = tallies
+        .sort((a, b) => b.limit - a.limit)
+        .slice(0, Math.ceil(SPARSE_SHARE * tallies.length));
+      recall = Math.min(recall, recallIn(sparse));
     }
-    const recall = known && right / known;
     this.measurements.push([k, effort, recall]);
     return recall;
   }

@@ -6,6 +6,7 @@ import { selectKernel } from '../kernel-set.js';
 import { type Metric, RIGHT_ANGLE } from '../metric.js';
 import { largestIn } from '../rows.js';
 import { type Probe, uploadQueries } from '../scanners.js';
+import type { ApproximateName } from './algorithms.js';
 import { type Frame, inverseScale } from './frame.js';
 import { frameQueries, startSelection } from './kernels.js';
 import { MAX_FRAMED_VALUE, type Structure } from './structure.js';
@@ -19,6 +20,7 @@ const MAX_FACTOR = 2 ** 127;
 
 /** A structure, with what is needed to put queries to it. */
 export interface Proposer {
+  readonly algorithm: ApproximateName;
   readonly structure: Structure;
   readonly frame: Frame;
   /** The frame's shift, on the device. */

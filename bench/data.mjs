@@ -126,6 +126,20 @@ export function prepareDataSet(name, metric, folder = CACHE) {
   };
 }
 
+/** GloVe words taken evenly from all the frequency order, as the queries are. */
+export function prepareGloveSample(rows) {
+  const whole = prepareDataSet('glove');
+  const base = join(CACHE, `glove-${rows}-base.f32`);
+  const all = readFloats(whole.base);
+  const sample = new Float32Array(rows * GLOVE_DIMENSION);
+  for (let row = 0; row < rows; row++) {
+    const start = Math.floor((row * whole.rows) / rows) * GLOVE_DIMENSION;
+    sample.set(all.subarray(start, start + GLOVE_DIMENSION), row * GLOVE_DIMENSION);
+  }
+  writeFileSync(base, sample);
+  return { ...whole, base, rows };
+}
+
 export function readFloats(path) {
   const values = new Float32Array(statSync(path).size / Float32Array.BYTES_PER_ELEMENT);
   const file = openSync(path);

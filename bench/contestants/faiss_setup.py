@@ -31,7 +31,7 @@ def describe_build(index_name):
 def load():
     """Gives the base, the queries and an empty flat index for the job's metric."""
     faiss.omp_set_num_threads(job["threads"])
-    base, queries = read_rows("base")[: job["rows"]], read_rows("queries")
+    base, queries = read_rows("base"), read_rows("queries")
     if job["metric"] == "cosine":
         # Faiss's way to cosine. It is done here, outside the timed calls.
         faiss.normalize_L2(base)

@@ -4,8 +4,8 @@ import { introduce, withIndex } from '../our-index.mjs';
 import { timed } from '../timing.mjs';
 import { job, serve } from './serve.mjs';
 
-const { dimension, rows, k, algorithm } = job;
-const base = readFloats(job.base).subarray(0, rows * dimension);
+const { dimension, k, algorithm } = job;
+const base = readFloats(job.base);
 
 await withIndex(job, async (index, { info }) => {
   const buildMs = await timed(async () => {

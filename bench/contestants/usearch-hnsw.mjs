@@ -8,7 +8,7 @@ import { job, serve } from './serve.mjs';
 import { METRICS, version } from './usearch-setup.mjs';
 
 const config = { dimensions: job.dimension, metric: METRICS[job.metric] };
-const base = readFloats(job.base).slice(0, job.rows * job.dimension);
+const base = readFloats(job.base).slice();
 const keys = BigUint64Array.from({ length: job.rows }, (_, row) => BigInt(row));
 const began = performance.now();
 let index = new Index(config);

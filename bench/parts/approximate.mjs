@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { recall } from '../agreement.mjs';
 import { drawRecallChart } from '../chart.mjs';
 import { startContestant } from '../contestant.mjs';
-import { describeDataSet, loadDataSet, prepareDataSet, QUERY_COUNT } from '../data.mjs';
+import { describeDataSet, loadDataSet, prepareGloveSample, QUERY_COUNT } from '../data.mjs';
 import { ALGORITHMS, describeParameters, trueNeighbours } from '../our-index.mjs';
 import { race, turnsOf } from '../race.mjs';
 import { figure, median, printTable, verdict, whole } from '../report.mjs';
@@ -126,9 +126,9 @@ function printCoalescing(results) {
 }
 
 export async function measureApproximate({ peers, rounds, threads, backend, k, chart }) {
-  const job = { ...prepareDataSet('glove'), rows: ROWS, threads, backend, k };
+  const job = { ...prepareGloveSample(ROWS), threads, backend, k };
   const { base, queries } = loadDataSet(job);
-  const truth = await trueNeighbours(job, base.subarray(0, ROWS * job.dimension), queries);
+  const truth = await trueNeighbours(job, base, queries);
   const results = [];
   const contestants = [];
   for (const entry of ENTRIES.filter(({ peer }) => !peer || peers.includes(peer))) {

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { recall } from '../agreement.mjs';
-import { loadDataSet, prepareDataSet } from '../data.mjs';
+import { loadDataSet, prepareDataSet, prepareGloveSample } from '../data.mjs';
 import { ALGORITHMS, trueNeighbours, withIndex } from '../our-index.mjs';
 import { printTable, verdict } from '../report.mjs';
 
@@ -9,9 +9,12 @@ const TARGETS = [0.8, 0.95, 0.99];
 const TOLERANCE = 0.02;
 const HELD_OUT_EVERY = 10;
 
-function glove() {
-  const { base, queries, dimension, metric } = loadDataSet(prepareDataSet('glove'));
-  return { name: 'GloVe', base: base.subarray(0, GLOVE_ROWS * dimension), queries, dimension, metric };
+const glove = () => ({ ...loadDataSet(prepareGloveSample(GLOVE_ROWS)), name: 'GloVe' });
+
+/** The rows are the commonest words, so most queries are rarer than anything that calibration sees. */
+function shiftedGlove() {
+  const all = loadDataSet(prepareDataSet('glove'));
+  return { ...all, name: 'GloVe, rarer queries', base: all.base.subarray(0, GLOVE_ROWS * all.dimension) };
 }
 
 function mnist() {
@@ -32,7 +35,7 @@ function mnist() {
 /** Whether the effort that an index chooses on its own rows also serves queries that it has never seen. */
 export async function measureRecall({ backend, k }) {
   const results = [];
-  for (const { name, base, queries, dimension, metric } of [glove(), mnist()]) {
+  for (const { name, base, queries, dimension, metric } of [glove(), mnist(), shiftedGlove()]) {
     const job = { backend, dimension, metric, k };
     const truth = await trueNeighbours(job, base, queries);
     for (const algorithm of ALGORITHMS) {

@@ -10,7 +10,7 @@ const MAX_MICROSECONDS = 20;
 const MAX_REPLAY_SHARE = 1 / 3;
 const CANCEL_AFTER_MS = 100;
 const MAX_DRAIN_MS = 500;
-const WARM_UPS = 3;
+const WARM_UPS = 8;
 
 /**
  * The time for which the calling thread is busy, from the first call until the work has finished: so it counts

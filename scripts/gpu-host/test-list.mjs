@@ -2,12 +2,18 @@
 // A test may import packages, but not esbuild or tsx. Slow ones come first, so that they start first.
 
 const ON_EVERY_GPU = [
+  'search/approximate/suite',
   'search/exactness',
   'lang/math/functions',
   'conformance',
   'search/faults',
   'search/flat-index',
   'search/one-shot',
+  'search/approximate/gpu',
+  'search/cagra',
+  'search/ivf-flat',
+  'search/ivf-pq',
+  'search/kmeans',
   'runtime/buffer',
   'runtime/fast-paths',
   'runtime/launch',

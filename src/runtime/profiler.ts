@@ -39,7 +39,7 @@ export interface Profiler {
   /** Adds a span of your own that ends now. */
   record(name: string, durationMs: number): void;
   clear(): void;
-  /** The kept timings in Chrome's trace format. Saved as JSON, it opens in Perfetto. */
+  /** The kept timings in Chrome's trace format. Save it as JSON for a viewer. */
   trace(): ChromeTrace;
 }
 

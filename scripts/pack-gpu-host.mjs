@@ -4,6 +4,7 @@ import { cpSync, rmSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { runtimePackages } from './gpu-host/pack/dependencies.mjs';
+import { packDigits } from './gpu-host/pack/digits.mjs';
 import { packLibraries } from './gpu-host/pack/libraries.mjs';
 import { compressedNode } from './gpu-host/pack/node.mjs';
 import { build, filesBelow, installIfNeeded, ROOT } from './project.mjs';
@@ -37,6 +38,7 @@ const project = ['package.json', 'LICENSE', 'dist', 'bench', 'scripts/project.mj
 for (const path of [...project, ...sources, ...runtimePackages()]) copy(path);
 cpSync(join(ROOT, 'scripts/gpu-host/run.sh'), join(PACK, 'run.sh'));
 cpSync(compressedNode(), join(PACK, 'node.xz'));
+packDigits(PACK);
 packLibraries(join(PACK, 'lib'));
 
 const mib =

@@ -18,6 +18,9 @@ const ON_EVERY_GPU = [
   'runtime/fast-paths',
   'runtime/launch',
   'runtime/pool',
+  'runtime/profiler',
+  'runtime/resources',
+  'runtime/streams',
 ];
 
 export const SUITES = {

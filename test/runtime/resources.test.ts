@@ -7,12 +7,18 @@ import { ADVICE } from '../../src/core/backend-extensions.js';
 import { KIB, MIB } from '../../src/core/sizes.js';
 import { type Device, openDevice } from '../../src/index.js';
 import { BACKENDS, describeOn } from '../support/devices.js';
+import { USES_MANAGED_MEMORY } from '../support/open-with.js';
 import { disposed, failure, invalid, listenTo, mix, mixOnHost, transferAway, untyped } from './support.js';
 
 setFlagsFromString('--expose-gc');
 const collect = runInNewContext('gc') as () => void;
 
-const KINDS: Record<string, string> = { cpu: 'shared', vulkan: 'host-visible', webgpu: 'mirrored' };
+const KINDS: Record<string, string> = {
+  cpu: 'shared',
+  vulkan: 'host-visible',
+  webgpu: 'mirrored',
+  cuda: USES_MANAGED_MEMORY ? 'managed' : 'mirrored',
+};
 const ended = failure('USE_AFTER_CLOSE', /released|ended/);
 
 describeOn('host memory', [...BACKENDS, 'webgpu', 'cuda model'], (subject) => {
@@ -120,8 +126,10 @@ describeOn('host memory', [...BACKENDS, 'webgpu', 'cuda model'], (subject) => {
     const fresh = [1, 2, 3].flatMap(() => made(untyped(scope)).map(({ array }) => array.fill(1)));
     const buffers = [4 * KIB, 9 * MIB].map((length) => scope.upload(new Uint8Array(length).fill(1)));
     await subject.device.synchronize();
-    for (const array of old) {
-      assert.equal(array.length === 0, kind === 'host-visible' || kind === 'managed');
+    const { pageLocked } = subject.device.memory.stats().pinned;
+    for (const [place, array] of old.entries()) {
+      const isPinned = place % 4 >= 2;
+      assert.equal(array.length === 0, isPinned ? pageLocked : kind === 'host-visible' || kind === 'managed');
       for (let n = 0; n < 4 * KIB; n++) assert.ok(array[n] !== 1);
       for (let n = 0; n < 4 * KIB; n++) array[n] = 9;
     }

@@ -14,7 +14,7 @@ const LAST_RECALL = 0.99;
 const MAX_EFFORT = 4096;
 const EFFORT_STEP = 1.5;
 /** Faiss has no default, so it runs at each of these, and its fastest counts. */
-const FAISS_LISTS = [256, 1024, 2048];
+const FAISS_LISTS = [1024, 2048, 4096];
 const CONCURRENT = 256;
 
 const TARGETS = {

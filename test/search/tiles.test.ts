@@ -90,6 +90,7 @@ it('the quickest tile is picked once, and found again by another device', async 
   const tune = async () => {
     await using device = await openLanes();
     const probe = await probeOn(device);
+    const { store } = probe;
     const shapes = tileShapesFor(device.capabilities);
     const scannerWith = (shape: TileShape) => {
       tried.add(shape);
@@ -97,7 +98,7 @@ it('the quickest tile is picked once, and found again by another device', async 
       return certifiedScanner(probe);
     };
     assert.equal(
-      await tunedShape({ store: probe.store, queries: 1, signal: undefined, scannerWith }),
+      await tunedShape({ store, rows: store.rows, queries: 1, signal: undefined, scannerWith }),
       shapes[2],
     );
   };

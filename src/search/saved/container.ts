@@ -1,5 +1,4 @@
 import type { FileHandle } from 'node:fs/promises';
-import { crc32 } from 'node:zlib';
 import * as z from 'zod/mini';
 import { DTYPES } from '../../core/dtypes.js';
 import { LanewiseError } from '../../core/errors.js';
@@ -48,6 +47,9 @@ export interface OpenContainer extends Contents {
   /** Checks the blocks that nobody has asked for, such as those of a later release's arrays. */
   checkRest(): Promise<void>;
 }
+
+/** An import of zlib would slow the start of every program, and few save an index. */
+const crc32 = (bytes: Uint8Array): number => process.getBuiltinModule('node:zlib').crc32(bytes);
 
 const byName = ([a]: [string, unknown], [b]: [string, unknown]): number => (a < b ? -1 : 1);
 

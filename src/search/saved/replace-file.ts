@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { constants, type Stats } from 'node:fs';
 import { access, type FileHandle, open, readlink, realpath, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
@@ -73,7 +72,7 @@ export async function replaceFile(
   let temporary: string | undefined;
   try {
     const { path: target, old } = await targetOf(path);
-    temporary = join(dirname(target), `.lanewise-${randomBytes(8).toString('hex')}.tmp`);
+    temporary = join(dirname(target), `.lanewise-${crypto.randomUUID()}.tmp`);
     const handle = await open(temporary, 'wx', old && 0o600);
     try {
       if (old) {

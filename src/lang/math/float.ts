@@ -9,22 +9,15 @@ export interface Format {
 
 /** Builds constants for both float types, and gives a helper that picks those for its argument. */
 export function perFormat<T>(make: (format: Format) => T): (x: number) => T {
-  let made: Record<'f32' | 'f64', T> | undefined;
-  // A getter, so that the work waits for the first kernel that needs it.
-  const lazy = {
-    get tables() {
-      made ??= {
-        f32: make({ precision: 24, maxExponent: 127 }),
-        f64: make({ precision: 53, maxExponent: 1023 }),
-      };
-      return made;
-    },
+  const tables = {
+    f32: make({ precision: 24, maxExponent: 127 }),
+    f64: make({ precision: 53, maxExponent: 1023 }),
   };
   return fn(
-    { uses: { lazy } },
-    (g, { lazy }) =>
+    { uses: { tables } },
+    (g, { tables }) =>
       (x: number) =>
-        lazy.tables[g.dtypeOf(x) as 'f32' | 'f64'],
+        tables[g.dtypeOf(x) as 'f32' | 'f64'],
   );
 }
 

@@ -1,5 +1,6 @@
 import { type Command, hasLostItsArray } from '../../core/backend.js';
 import type { NativeGraph, SubmitOptions, Work } from '../../core/backend-extensions.js';
+import { overlap } from '../../core/dtypes.js';
 import type { Batch } from './batch.js';
 import type { Preparing } from './kernels.js';
 
@@ -61,12 +62,6 @@ interface Flight<B> {
 interface DeviceState<B extends Batch> {
   failure: unknown;
   readonly unsettled: Map<Promise<void>, Submission<B>>;
-}
-
-function overlap(a: Uint8Array, b: Uint8Array): boolean {
-  return (
-    a.buffer === b.buffer && a.byteOffset < b.byteOffset + b.length && b.byteOffset < a.byteOffset + a.length
-  );
 }
 
 /** The first kernel or graph that the driver does not have ready. */

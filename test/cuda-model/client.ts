@@ -4,6 +4,12 @@ import { CudaModel, type Settings } from '../support/cuda-model/index.js';
 
 export const slot = (): BigUint64Array => new BigUint64Array(new SharedArrayBuffer(8));
 
+/** The model's two ways to run a kernel. Short ones would otherwise never be compiled. */
+export const WAYS: readonly [string, Partial<Settings>][] = [
+  ['step by step', { stepsBeforeCompiling: Infinity }],
+  ['compiled', { stepsBeforeCompiling: 0 }],
+];
+
 export interface Shape {
   readonly blocks?: number;
   readonly threads?: number;

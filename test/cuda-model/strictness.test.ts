@@ -5,16 +5,17 @@ import { describe, it } from 'node:test';
 import * as cuda from '../../src/backends/cuda/api/constants.js';
 import { scratchFolder } from '../cli/processes.js';
 import { range } from '../conformance/harness.js';
+import type { Settings } from '../support/cuda-model/index.js';
 import { JUNK } from '../support/cuda-model/ptx/memory.js';
 import { findCudaTool } from '../support/cuda-toolkit.js';
-import { Client, ptx, slot } from './client.js';
+import { Client, ptx, slot, WAYS } from './client.js';
 
 const STORE = 'mul.wide.u32 %d3, %t, 4; add.s64 %d3, %d3, %out; st.global.u32 [%d3], %r0;';
 const LOAD_MATRIX = 'ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [dynamic];';
 
 /** Runs a body, after which each thread stores its `%r0`. */
-function attempt(body: string, threads: number) {
-  const client = new Client();
+function attempt(settings: Partial<Settings>, body: string, threads: number) {
+  const client = new Client(settings);
   const out = Int32Array.from(range(threads), (n) => n + 1);
   const result = client.run(
     client.entry(client.load(ptx(`${body} ${STORE}`))),
@@ -24,10 +25,8 @@ function attempt(body: string, threads: number) {
   return { client, result, out: [...out] };
 }
 
-function results(body: string, threads = 1): number[] {
-  const { client, result, out } = attempt(body, threads);
-  client.succeeds(result);
-  return out;
+function describeEachWay(title: string, body: (settings: Partial<Settings>) => void): void {
+  for (const [way, settings] of WAYS) describe(`${way}, ${title}`, () => body(settings));
 }
 
 describe('the model refuses to compile', () => {
@@ -75,7 +74,7 @@ describe('the model refuses to compile', () => {
   });
 });
 
-describe('a kernel faults on', () => {
+describeEachWay('a kernel faults on', (settings) => {
   const {
     CUDA_ERROR_ILLEGAL_ADDRESS: STRAY,
     CUDA_ERROR_MISALIGNED_ADDRESS: MISALIGNED,
@@ -91,12 +90,32 @@ describe('a kernel faults on', () => {
       /global/,
     ],
     ['a write past shared memory', 'st.shared.u32 [dynamic+256], %t;', STRAY, /out-of-bounds shared/],
+    ['a read before shared memory', 'mov.u32 %r1, dynamic; ld.shared.u32 %r0, [%r1+-4];', STRAY, /shared/],
+    ['a misaligned shared word', 'mov.u32 %r1, dynamic; ld.shared.u32 %r0, [%r1+2];', MISALIGNED, /shared/],
+    [
+      'a write that a register takes past shared memory',
+      'mov.u32 %r1, dynamic; st.shared.u64 [%r1+256], %out;',
+      STRAY,
+      /shared.* at st/,
+    ],
     ['a read past a local array', '.local .b32 own[2]; ld.local.u32 %r0, [own+8];', STRAY, /local/],
     ['a read past the parameters', 'ld.param.u32 %r0, [buffer+8];', STRAY, /param/],
     ['a misaligned vector', 'ld.global.nc.v4.u32 {%r0, %r1, %r2, %r3}, [%out+8];', MISALIGNED, /16 bytes/],
     ['a misaligned atomic', 'atom.global.add.u64 %d0, [%out+4], 1;', MISALIGNED, /8 bytes/],
     ['a misaligned row of a matrix', LOAD_MATRIX.replace('dynamic', 'dynamic+8'), MISALIGNED, /ldmatrix/],
     ['a register that only other lanes wrote', `${FEW} @%p0 mov.u32 %r0, 1;`, FAILED, /%r0 is read before/],
+    [
+      'a register whose write a jump passes',
+      `${FEW} @%p0 bra on; mov.u32 %r0, 1; on:`,
+      FAILED,
+      /%r0 is read before/,
+    ],
+    [
+      'a register that a loop writes too late',
+      'again: add.u32 %r0, %r1, 1; mov.u32 %r1, 0; setp.eq.u32 %p0, %r0, 0; @%p0 bra again;',
+      FAILED,
+      /%r1 is read before.* at add/,
+    ],
     ['a lane outside its own mask', 'shfl.sync.idx.b32 %r0, %t, 0, 31, 0xffff;', FAILED, /own member mask/],
     ['masks that disagree', `${FEW} selp.b32 %r0, 0x3f, -1, %p0; bar.warp.sync %r0;`, FAILED, /deadlock/],
     [
@@ -122,13 +141,19 @@ describe('a kernel faults on', () => {
   ];
   for (const [what, body, expected, reason] of cases) {
     it(what, () => {
-      const { client, result } = attempt(body, 64);
+      const { client, result } = attempt(settings, body, 64);
       client.refuses(result, expected, reason);
     });
   }
 });
 
-describe('the model gives nothing that a card does not promise:', () => {
+describeEachWay('the model gives nothing that a card does not promise:', (settings) => {
+  const results = (body: string, threads = 1): number[] => {
+    const { client, result, out } = attempt(settings, body, threads);
+    client.succeeds(result);
+    return out;
+  };
+
   it('shifts clamp their count', () => {
     assert.deepEqual(results('shl.b32 %r0, 1, 33;'), [0]);
     assert.deepEqual(results('shr.s32 %r0, -256, 32;'), [-1]);

@@ -103,6 +103,7 @@ export const KERNEL_CALLS = {
       block: [blockX, blockY, blockZ],
       dynamicSharedBytes,
       params,
+      stepsBeforeCompiling: machine.settings.stepsBeforeCompiling,
     };
     checkLimits(entry, launch);
     demand(

@@ -1,4 +1,5 @@
 import { GIB, KIB } from '../../../../src/core/sizes.js';
+import { STEPS_BEFORE_COMPILING } from '../ptx/grid.js';
 
 export interface Settings {
   /** 90 for sm_90. */
@@ -16,6 +17,8 @@ export interface Settings {
   readonly seed: number;
   /** Whether to look for work on different streams that shares memory with no wait in between. It is slow. */
   readonly findsRaces: boolean;
+  /** How many steps a kernel takes before its threads are compiled. With 0 they are from the start. */
+  readonly stepsBeforeCompiling: number;
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -28,6 +31,7 @@ export const DEFAULT_SETTINGS: Settings = {
   attributes: {},
   seed: 1,
   findsRaces: false,
+  stepsBeforeCompiling: STEPS_BEFORE_COMPILING,
 };
 
 export const MAX_THREADS = 1024;

@@ -1,6 +1,17 @@
 import type { Step } from './assemble.js';
+import type { CompiledThreads } from './compiled-threads.js';
 import { KernelFault } from './errors.js';
-import { ALL_LANES, countBits, lowestLane, type Meeting, type Slot, WARP_SIZE, type Warp } from './warp.js';
+import {
+  ALL_LANES,
+  checkWritten,
+  countBits,
+  fillLanes,
+  lowestLane,
+  type Meeting,
+  type Slot,
+  WARP_SIZE,
+  type Warp,
+} from './warp.js';
 
 /** Backward jumps that some lanes may take before others get a turn, so that spinning on a lock ends. */
 const TURN_JUMPS = 4096;
@@ -9,18 +20,20 @@ const hex = (lanes: number): string => `0x${(lanes >>> 0).toString(16).padStart(
 
 function lanesWith(values: Int32Array, value: number, among: number, at = 0): number {
   let found = 0;
-  for (let rest = among; rest; rest &= rest - 1)
-    if (values[at + lowestLane(rest)] === value) found |= rest & -rest;
-  return found;
+  for (let lane = 0; lane < WARP_SIZE; lane++) if (values[at + lane] === value) found |= 1 << lane;
+  return found & among;
 }
 
 /**
  * Runs the threads of a block. Nothing is in step unless the program makes it so: warps take turns in
  * a random order, and each turn cuts a warp in two at random and runs one part as far as it can go before
- * the other starts.
+ * the other starts. Compiled threads each go that far alone, in a random order.
  */
 export class BlockRunner {
+  /** Instructions that it has carried out step by step. */
+  stepsTaken = 0;
   private jumpsLeft = 0;
+  private compiled: CompiledThreads | undefined;
 
   constructor(
     private readonly steps: readonly Step[],
@@ -29,7 +42,8 @@ export class BlockRunner {
   ) {}
 
   /** Yields whenever some threads have used up their turn. */
-  *run(): Generator<void> {
+  *run(compiled: CompiledThreads | undefined): Generator<void> {
+    this.compiled = compiled;
     const { warps } = this;
     while (warps.some(({ alive }) => alive)) {
       const first = (this.randomWord() >>> 0) % warps.length;
@@ -45,18 +59,45 @@ export class BlockRunner {
   private runWarp(warp: Warp): boolean {
     while (warp.alive & ~warp.waiting) {
       const part = this.randomWord();
-      this.runLanes(warp, part);
-      this.runLanes(warp, ~part);
-      const spinning = warp.alive & ~warp.waiting;
-      for (let rest = spinning; rest; rest &= rest - 1) this.runLanes(warp, rest & -rest);
+      const spinning = this.compiled ? this.runApart(warp, part, this.compiled) : this.runParts(warp, part);
       this.meetInWarp(warp);
       if (spinning) return true;
     }
     return false;
   }
 
+  /** Gives the lanes that used up their turn, as `runApart` does. */
+  private runParts(warp: Warp, part: number): number {
+    this.runInStep(warp, part);
+    this.runInStep(warp, ~part);
+    const spinning = warp.alive & ~warp.waiting;
+    for (let rest = spinning; rest; rest &= rest - 1) this.runInStep(warp, rest & -rest);
+    return spinning;
+  }
+
+  private runApart(warp: Warp, part: number, compiled: CompiledThreads): number {
+    const ready = warp.alive & ~warp.waiting;
+    let spinning = 0;
+    for (let n = 0; n < WARP_SIZE; n++) {
+      const lane = (n ^ part) & (WARP_SIZE - 1);
+      try {
+        if ((ready >> lane) & 1 && !compiled.run(warp, lane, TURN_JUMPS)) spinning |= 1 << lane;
+      } catch (error) {
+        throw located(error, this.steps[warp.next[lane]], warp, 1 << lane);
+      }
+    }
+    this.jumpsLeft = TURN_JUMPS;
+    for (let stopped = ready & ~spinning; stopped; ) {
+      const at = warp.next[lowestLane(stopped)];
+      const here = lanesWith(warp.next, at, stopped);
+      this.runTogether(warp, here, at, Math.min(at + 1, this.steps.length));
+      stopped &= ~here;
+    }
+    return spinning;
+  }
+
   /** The lanes furthest behind go first, so those that a branch parted join up again. */
-  private runLanes(warp: Warp, part: number): void {
+  private runInStep(warp: Warp, part: number): void {
     this.jumpsLeft = TURN_JUMPS;
     for (
       let ready = part & warp.alive & ~warp.waiting;
@@ -85,6 +126,7 @@ export class BlockRunner {
     try {
       while (at < stop && this.jumpsLeft > 0) {
         const { guard, reads, writes, run, meeting, jump } = steps[at];
+        this.stepsTaken++;
         active = lanes;
         if (guard) {
           checkWritten(warp, guard.slot, lanes);
@@ -115,7 +157,7 @@ export class BlockRunner {
 
   private moveTo(warp: Warp, lanes: number, next: number): void {
     if (next === this.steps.length) warp.alive &= ~lanes;
-    for (let rest = lanes; rest; rest &= rest - 1) warp.next[lowestLane(rest)] = next;
+    fillLanes(warp.next, 0, lanes, next);
   }
 
   /** Releases each set of lanes whose members have all come to the same kind of instruction with the same mask. */
@@ -187,25 +229,26 @@ export class BlockRunner {
   }
 }
 
-function checkWritten({ written }: Warp, slot: Slot, lanes: number): void {
-  if (lanes & ~written[slot.at / WARP_SIZE])
-    throw new KernelFault('undefined', `${slot.name} is read before it is written`);
-}
-
 function markWritten({ written }: Warp, slots: readonly Slot[], lanes: number): void {
   for (let n = 0; n < slots.length; n++) written[slots[n].at / WARP_SIZE] |= lanes;
 }
 
 function arrive(warp: Warp, lanes: number, { among, names, offers }: Meeting): void {
   warp.waiting |= lanes;
-  for (let rest = lanes; rest; rest &= rest - 1) {
-    const lane = lowestLane(rest);
-    const named = names ? warp.i32[names.at + lane] : ALL_LANES;
-    if (among === 'warp' && !((named >> lane) & 1)) {
-      throw new KernelFault('undefined', `lane ${lane} is not in its own member mask ${hex(named)}`);
-    }
-    warp.named[lane] = named;
-    if (offers) warp.offered[lane] = warp.i32[offers.slot.at + lane] ^ Number(offers.negated);
+  const { i32, named, offered } = warp;
+  const [namesAt, offersAt] = [names?.at ?? -1, offers?.slot.at ?? -1];
+  const flip = offers?.negated ? 1 : 0;
+  let outside = 0;
+  for (let lane = 0; lane < WARP_SIZE; lane++) {
+    if (!((lanes >> lane) & 1)) continue;
+    const mask = namesAt < 0 ? ALL_LANES : i32[namesAt + lane];
+    outside |= ~mask & (1 << lane);
+    named[lane] = mask;
+    if (offersAt >= 0) offered[lane] = i32[offersAt + lane] ^ flip;
+  }
+  if (among === 'warp' && outside) {
+    const lane = lowestLane(outside);
+    throw new KernelFault('undefined', `lane ${lane} is not in its own member mask ${hex(named[lane])}`);
   }
 }
 

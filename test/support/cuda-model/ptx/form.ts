@@ -30,7 +30,9 @@ export class Form {
 
   take<const T extends string>(...choices: readonly T[]): T | undefined {
     const at = this.modifiers.findIndex((modifier) => choices.includes(modifier as T));
-    return at < 0 ? undefined : (this.modifiers.splice(at, 1)[0] as T);
+    if (at < 0) return undefined;
+    // The caller's own string, which the engine compares by identity.
+    return choices[choices.indexOf(this.modifiers.splice(at, 1)[0] as T)];
   }
 
   need<const T extends string>(...choices: readonly T[]): T {

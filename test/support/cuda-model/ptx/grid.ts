@@ -2,6 +2,7 @@ import type { Triple } from '../../../../src/core/capabilities.js';
 import type { Random } from '../../random.js';
 import type { Kernel } from './assemble.js';
 import { BlockRunner } from './block.js';
+import { CompiledThreads } from './compiled-threads.js';
 import { KernelFault } from './errors.js';
 import { type GlobalMemory, JUNK_BYTE, Segment, SHARED_BASE } from './memory.js';
 import { ALL_LANES, WARP_SIZE, Warp } from './warp.js';
@@ -11,6 +12,31 @@ export interface Launch {
   readonly block: Triple;
   readonly dynamicSharedBytes: number;
   readonly params: Uint8Array;
+  /** How many steps the kernel takes, over all its launches, before it is compiled. */
+  readonly stepsBeforeCompiling?: number;
+}
+
+/** About a quarter of a second, which compiling and optimising also take. */
+export const STEPS_BEFORE_COMPILING = 2 ** 20;
+/** Each launch still starts with this share of them, since only lanes in step lose each other's updates. */
+const STEPPED_IN_EACH_LAUNCH = 1 / 128;
+
+const histories = new WeakMap<Kernel, { stepsTaken: number; compiled?: CompiledThreads }>();
+
+/** The compiled threads for a launch's next block, unless that is to go step by step. */
+function compiledFor(kernel: Kernel, launch: Launch, stepsInLaunch: number): CompiledThreads | undefined {
+  const { stepsBeforeCompiling: enough = STEPS_BEFORE_COMPILING } = launch;
+  const history = historyOf(kernel);
+  if (history.stepsTaken + stepsInLaunch < enough || stepsInLaunch < enough * STEPPED_IN_EACH_LAUNCH)
+    return undefined;
+  history.compiled ??= new CompiledThreads(kernel);
+  return history.compiled;
+}
+
+function historyOf(kernel: Kernel) {
+  const history = histories.get(kernel) ?? { stepsTaken: 0 };
+  histories.set(kernel, history);
+  return history;
 }
 
 export const volume = (sizes: readonly number[]): number =>
@@ -80,21 +106,22 @@ export function* gridInSlices(
   for (let n = 0, first = random.int(blocks); n < blocks && kernel.steps.length > 0; n++) {
     const blockIndex = (first + n) % blocks;
     shared.bytes.fill(JUNK_BYTE);
+    const place = blockIndexes.map(({ name }) => specialValue(name, launch, blockIndex, 0));
     for (const warp of warps) {
       warp.written.fill(0);
       for (const { at } of specials.values()) warp.written[at / WARP_SIZE] = ALL_LANES;
-      for (const slot of blockIndexes)
-        warp.fill(slot, ALL_LANES, specialValue(slot.name, launch, blockIndex, 0));
+      for (const [axis, slot] of blockIndexes.entries()) warp.fill(slot, ALL_LANES, place[axis]);
       warp.next.fill(0);
       warp.alive = (ALL_LANES >>> Math.max((warp.index + 1) * WARP_SIZE - threads, 0)) | 0;
       warp.locals = [];
       warp.copies = [];
     }
     try {
-      yield* runner.run();
+      yield* runner.run(compiledFor(kernel, launch, runner.stepsTaken));
     } catch (error) {
       if (error instanceof KernelFault) error.message += `, block ${blockIndex} of ${kernel.name}`;
       throw error;
     }
   }
+  historyOf(kernel).stepsTaken += runner.stepsTaken;
 }

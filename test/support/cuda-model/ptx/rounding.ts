@@ -80,7 +80,7 @@ export const TO_INTEGER = {
   rpi: Math.ceil,
 };
 
-const SMALLEST_NORMAL_F32 = powerOfTwo(-126);
+export const SMALLEST_NORMAL_F32 = powerOfTwo(-126);
 
 export const flushSubnormal = (value: number): number =>
   Math.abs(value) < SMALLEST_NORMAL_F32 ? value * 0 : value;

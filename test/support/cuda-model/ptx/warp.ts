@@ -1,3 +1,4 @@
+import { KernelFault } from './errors.js';
 import type { GlobalMemory, Segment } from './memory.js';
 
 export const WARP_SIZE = 32;
@@ -10,6 +11,11 @@ export function countBits(word: number): number {
   let count = 0;
   for (let rest = word | 0; rest; rest &= rest - 1) count++;
   return count;
+}
+
+export function fillLanes(values: Int32Array, at: number, lanes: number, value: number): void {
+  if (lanes === ALL_LANES) for (let lane = 0; lane < WARP_SIZE; lane++) values[at + lane] = value;
+  else for (let rest = lanes; rest; rest &= rest - 1) values[at + lowestLane(rest)] = value;
 }
 
 /** The memory that the threads of one block see. */
@@ -73,12 +79,33 @@ export class Warp {
 
   /** Sets a 32-bit slot in some lanes. */
   fill({ at }: Slot, lanes: number, value: number): void {
-    for (let rest = lanes; rest; rest &= rest - 1) this.i32[at + lowestLane(rest)] = value;
+    fillLanes(this.i32, at, lanes, value);
   }
 }
 
-/** Carries out an instruction in some lanes of a warp. */
-export type Run = (warp: Warp, lanes: number) => void;
+export function checkWritten({ written }: Warp, slot: Slot, lanes: number): void {
+  if (lanes & ~written[slot.at / WARP_SIZE])
+    throw new KernelFault('undefined', `${slot.name} is read before it is written`);
+}
+
+export type View = 'f32' | 'f64' | 'i64' | 'u64';
+
+/** What generated source calls the things that it works on. In it, `w` is the warp and `lane` the lane. */
+export interface Names {
+  /** A slot's low or high 32 bits, signed. */
+  word(slot: Slot, half?: 0 | 1): string;
+  element(slot: Slot, view: View): string;
+  object(value: object): string;
+}
+
+/** Statements that carry out an instruction in one lane. */
+export type LaneCode = (names: Names) => string;
+
+/** Carries out an instruction in some lanes of a warp. With `code`, it can become part of a compiled thread. */
+export interface Run {
+  (warp: Warp, lanes: number): void;
+  readonly code?: LaneCode;
+}
 
 /** An instruction at which lanes wait for others. */
 export interface Meeting {

@@ -1,7 +1,7 @@
 import type { Form } from '../form.js';
-import { accessFault, Segment, type Use, WINDOW_BYTES, WINDOWS } from '../memory.js';
+import { accessFault, Segment, SHARED_BASE, type Use, WINDOW_BYTES, WINDOWS } from '../memory.js';
 import type { Operand } from '../parse.js';
-import type { Slot, Warp } from '../warp.js';
+import type { Names, Slot, Warp } from '../warp.js';
 
 export type Space = 'global' | 'shared' | 'local' | 'param' | 'generic';
 
@@ -41,11 +41,25 @@ export class Address {
   /** The access's place in `segment`. Only `length` bytes need to exist, but the whole has to be aligned. */
   locate(warp: Warp, lane: number, length = this.bytes): number {
     const { at, words } = this.base;
-    const { i32, memory } = warp;
+    const { i32 } = warp;
+    return this.locateFrom(warp, lane, i32[at + lane * words], i32[at + lane * words + words - 1], length);
+  }
+
+  /** Statements that set `at` as `locate` does, and `view` to the segment's. */
+  code({ word, object }: Names): string {
+    const { base, offset, bytes } = this;
+    const locating = `${object(this)}.locateFrom(w, lane, ${word(base)}, ${base.words === 1 ? 0 : word(base, 1)})`;
+    if (this.space !== 'shared' || base.words === 2)
+      return `const at = ${locating}, { view } = ${object(this)}.segment;`;
+    // The commonest access by far makes the call only to fault.
+    return `const at = ${word(base)} + ${offset - SHARED_BASE} | 0, { view, bytes } = w.memory.shared;
+      if (at < 0 || at > bytes.length - ${bytes} || at & ${bytes - 1}) ${locating};`;
+  }
+
+  locateFrom(warp: Warp, lane: number, low: number, high: number, length = this.bytes): number {
+    const { memory } = warp;
     let address =
-      words === 1
-        ? (i32[at + lane] + this.offset) >>> 0
-        : i32[at + 2 * lane + 1] * 2 ** 32 + (i32[at + 2 * lane] >>> 0) + this.offset;
+      this.base.words === 1 ? (low + this.offset) >>> 0 : high * 2 ** 32 + (low >>> 0) + this.offset;
     let { space } = this;
     if (space === 'generic') {
       const within = (start: number) => address >= start && address < start + WINDOW_BYTES;

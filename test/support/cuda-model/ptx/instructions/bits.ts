@@ -8,10 +8,11 @@ const WORD_INTEGERS: readonly PtxType[] = ['u32', 's32', 'u64', 's64'];
 
 const asType = (type: PtxType, value: bigint): Scalar =>
   TYPE_BITS[type] === 64 ? value : Number(BigInt.asIntN(32, value));
-const bitLength = (value: Scalar): number => (value ? value.toString(2).length : 0);
+const bitLength = (value: Scalar): number =>
+  typeof value === 'number' ? 32 - Math.clz32(value) : value ? value.toString(2).length : 0;
 
 /** JavaScript's bitwise operators take bigints as they take numbers. */
-function logic(count: number, operation: (a: number, b: number) => number) {
+function logic(count: number, operation: string) {
   return (form: Form): Run => computeAlike(form, form.type(['pred', ...UNTYPED]), count, operation);
 }
 
@@ -27,9 +28,9 @@ function shift(form: Form): Run {
       (a: bigint, count: number) => a >> BigInt(Math.min(count, 64) * (left ? -1 : 1)),
     );
   }
-  if (left) return compute(form, types, (a: number, count: number) => (count < 32 ? a << count : 0));
-  if (isSigned(type)) return compute(form, types, (a: number, count: number) => a >> Math.min(count, 31));
-  return compute(form, types, (a: number, count: number) => (count < 32 ? a >>> count : 0));
+  if (left) return compute(form, types, 'b < 32 ? a << b : 0');
+  if (isSigned(type)) return compute(form, types, 'a >> Math.min(b, 31)');
+  return compute(form, types, 'b < 32 ? a >>> b : 0');
 }
 
 function funnelShift(form: Form): Run {
@@ -88,10 +89,10 @@ function lookUpLogic(a: number, b: number, c: number, table: number): number {
 }
 
 export const BIT_DECODERS: Decoders = {
-  and: logic(2, (a, b) => a & b),
-  or: logic(2, (a, b) => a | b),
-  xor: logic(2, (a, b) => a ^ b),
-  not: logic(1, (a) => ~a),
+  and: logic(2, 'a & b'),
+  or: logic(2, 'a | b'),
+  xor: logic(2, 'a ^ b'),
+  not: logic(1, '~a'),
   shl: shift,
   shr: shift,
   shf: funnelShift,

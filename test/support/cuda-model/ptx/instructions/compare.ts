@@ -1,46 +1,38 @@
 import type { Decoders, Form } from '../form.js';
-import { compute, laneLoop, type Scalar } from '../lane-loop.js';
-import { flushSubnormal } from '../rounding.js';
+import { compute, laneLoop } from '../lane-loop.js';
+import { SMALLEST_NORMAL_F32 } from '../rounding.js';
 import { FLOATS, isFloat, isSigned, isUntyped, type PtxType, REGISTER_TYPES } from '../types.js';
 import type { Run } from '../warp.js';
 
-type Comparisons = Record<string, (a: Scalar, b: Scalar) => boolean>;
+/** Expressions in `a` and `b`. */
+type Comparisons = Record<string, string>;
 
-const EQUALITY: Comparisons = { eq: (a, b) => a === b, ne: (a, b) => a < b || a > b };
-const ORDER: Comparisons = {
-  ...EQUALITY,
-  lt: (a, b) => a < b,
-  le: (a, b) => a <= b,
-  gt: (a, b) => a > b,
-  ge: (a, b) => a >= b,
-};
+const EQUALITY: Comparisons = { eq: 'a === b', ne: 'a !== b' };
+const ORDER: Comparisons = { ...EQUALITY, lt: 'a < b', le: 'a <= b', gt: 'a > b', ge: 'a >= b' };
 const UNSIGNED_ORDER: Comparisons = { ...ORDER, lo: ORDER.lt, ls: ORDER.le, hi: ORDER.gt, hs: ORDER.ge };
 
 /** With a NaN, every plain comparison is false, `ne` too, and every one that ends in `u` is true. */
 const FLOAT_ORDER: Comparisons = {
   ...ORDER,
-  equ: (a, b) => !(a < b || a > b),
-  neu: (a, b) => a !== b,
-  ltu: (a, b) => !(a >= b),
-  leu: (a, b) => !(a > b),
-  gtu: (a, b) => !(a <= b),
-  geu: (a, b) => !(a < b),
-  num: (a, b) => a <= b || a > b,
-  nan: (a, b) => !(a <= b || a > b),
+  ne: 'a < b || a > b',
+  equ: '!(a < b || a > b)',
+  neu: 'a !== b',
+  ltu: '!(a >= b)',
+  leu: '!(a > b)',
+  gtu: '!(a <= b)',
+  geu: '!(a < b)',
+  num: 'a <= b || a > b',
+  nan: '!(a <= b || a > b)',
 };
 
-const COMBINATIONS = {
-  and: (a: number, b: number) => a & b,
-  or: (a: number, b: number) => a | b,
-  xor: (a: number, b: number) => a ^ b,
-};
+const COMBINATIONS = { and: '&', or: '|', xor: '^' };
 
-function comparison(form: Form, type: PtxType): Comparisons[string] {
+function comparison(form: Form, type: PtxType): string {
   const integerOrder = isSigned(type) ? ORDER : UNSIGNED_ORDER;
   const choices = isFloat(type) ? FLOAT_ORDER : isUntyped(type) ? EQUALITY : integerOrder;
   const compare = choices[form.need(...Object.keys(choices))];
   if (type !== 'f32' || !form.take('ftz')) return compare;
-  return (a, b) => compare(flushSubnormal(Number(a)), flushSubnormal(Number(b)));
+  return compare.replace(/[ab]/g, `(Math.abs($&) < ${SMALLEST_NORMAL_F32} ? 0 : $&)`);
 }
 
 function setPredicate(form: Form): Run {
@@ -51,22 +43,21 @@ function setPredicate(form: Form): Run {
   const [result, left, right, other] = form.operands(4);
   const { slot, negated } = form.condition(other);
   return laneLoop(
-    form.statement.opcode,
+    form,
     { slot: form.target(result, 'pred'), type: 'pred' },
     [
       { slot: form.source(left, type), type },
       { slot: form.source(right, type), type },
       { slot, type: 'pred' },
     ],
-    (a: Scalar, b: Scalar, c: number) =>
-      COMBINATIONS[combination](Number(compare(a, b)), c ^ Number(negated)),
+    `(${compare}) ${COMBINATIONS[combination]} (c ^ ${Number(negated)})`,
   );
 }
 
 function set(form: Form): Run {
   const [result, type] = [form.type(['u32', 's32', 'f32']), form.type(REGISTER_TYPES)];
   const [compare, truth] = [comparison(form, type), result === 'f32' ? 1 : -1];
-  return compute(form, [result, type, type], (a: Scalar, b: Scalar) => (compare(a, b) ? truth : 0));
+  return compute(form, [result, type, type], `${compare} ? ${truth} : 0`);
 }
 
 const PROPERTIES: Record<string, (value: number) => boolean> = {

@@ -37,23 +37,21 @@ function barrier(form: Form): Meeting {
 }
 
 /** The lane to read, from a lane's own number, operand b, and the mask of bits that name its segment. */
-const SHUFFLES: Record<string, (lane: number, b: number, segment: number) => number> = {
-  up: (lane, b) => lane - b,
-  down: (lane, b) => lane + b,
-  bfly: (lane, b) => lane ^ b,
-  idx: (lane, b, segment) => (lane & segment) | (b & ~segment),
-};
+function laneToRead(mode: string, lane: number, b: number, segment: number): number {
+  if (mode === 'bfly') return lane ^ b;
+  if (mode === 'idx') return (lane & segment) | (b & ~segment);
+  return mode === 'up' ? lane - b : lane + b;
+}
 
 function shuffle(form: Form): Meeting {
   form.need('sync');
-  const mode = form.need(...Object.keys(SHUFFLES));
+  const mode = form.need('up', 'down', 'bfly', 'idx');
   const type = form.type(['b32']);
   const [to, ...sources] = form.operands(5);
   const [value, b, c, names] = sources.map((operand) => form.source(operand, type));
   const [target, inRange] = (to.kind === 'pair' ? to.items : [to]).map((item, n) =>
     form.target(item, n ? 'pred' : type),
   );
-  const pick = SHUFFLES[mode];
   return {
     among: 'warp',
     aligned: false,
@@ -64,7 +62,7 @@ function shuffle(form: Form): Meeting {
         const lane = lowestLane(rest);
         const segment = (i32[c.at + lane] >> 8) & 31;
         const bound = (lane & segment) | (i32[c.at + lane] & 31 & ~segment);
-        const picked = pick(lane, i32[b.at + lane] & 31, segment);
+        const picked = laneToRead(mode, lane, i32[b.at + lane] & 31, segment);
         const valid = mode === 'up' ? picked >= bound : picked <= bound;
         const from = valid ? picked : lane;
         i32[target.at + lane] = (members >> from) & 1 ? offered[from] : JUNK;

@@ -1,6 +1,7 @@
 import type { Decoders, Form } from '../form.js';
+import { eachLane } from '../lane-loop.js';
 import { isSigned, type PtxType, REGISTER_TYPES, TYPE_BITS } from '../types.js';
-import { lowestLane, type Run } from '../warp.js';
+import type { Run } from '../warp.js';
 import { Address, takeSpace } from './address.js';
 
 const MEMORY_TYPES: readonly PtxType[] = [...REGISTER_TYPES, 'b8', 'u8', 's8'];
@@ -43,23 +44,16 @@ function load(form: Form): Run {
   const address = new Address(form, from, space, count * size, use);
   const targets = form.items(to, count).map((item) => form.target(item, type, 'or wider'));
   const signed = isSigned(type);
-  const kept = signed || size >= 4 ? -1 : (1 << (8 * size)) - 1;
-  return (warp, lanes) => {
-    const { i32 } = warp;
-    for (let rest = lanes; rest; rest &= rest - 1) {
-      const lane = lowestLane(rest);
-      let at = address.locate(warp, lane);
-      const { view } = address.segment;
-      for (let n = 0; n < count; n++, at += size) {
-        const { at: slot, words } = targets[n];
-        const low =
-          size >= 4 ? view.getInt32(at, true) : size === 2 ? view.getInt16(at, true) : view.getInt8(at);
-        i32[slot + lane * words] = low & kept;
-        if (words === 2)
-          i32[slot + lane * 2 + 1] = size === 8 ? view.getInt32(at + 4, true) : signed ? low >> 31 : 0;
-      }
-    }
-  };
+  const getter = `view.get${signed || size >= 4 ? 'Int' : 'Uint'}${8 * Math.min(size, 4)}`;
+  return eachLane(form, (names) => {
+    const loads = targets.map((target, n) => {
+      const low = `${names.word(target)} = ${getter}(at + ${n * size}, true);`;
+      if (target.words === 1) return low;
+      const extension = signed ? `${names.word(target)} >> 31` : 0;
+      return `${low} ${names.word(target, 1)} = ${size === 8 ? `${getter}(at + ${n * size + 4}, true)` : extension};`;
+    });
+    return address.code(names) + loads.join(' ');
+  });
 }
 
 function store(form: Form): Run {
@@ -69,21 +63,14 @@ function store(form: Form): Run {
   const [to, from] = form.operands(2);
   const address = new Address(form, to, space, count * size, 'write');
   const sources = form.items(from, count).map((item) => form.source(item, type, 'or wider'));
-  return (warp, lanes) => {
-    const { i32 } = warp;
-    for (let rest = lanes; rest; rest &= rest - 1) {
-      const lane = lowestLane(rest);
-      let at = address.locate(warp, lane);
-      const { view } = address.segment;
-      for (let n = 0; n < count; n++, at += size) {
-        const word = sources[n].at + lane * sources[n].words;
-        if (size === 1) view.setInt8(at, i32[word]);
-        else if (size === 2) view.setInt16(at, i32[word], true);
-        else view.setInt32(at, i32[word], true);
-        if (size === 8) view.setInt32(at + 4, i32[word + 1], true);
-      }
-    }
-  };
+  const setter = `view.setInt${8 * Math.min(size, 4)}`;
+  return eachLane(form, (names) => {
+    const stores = sources.map((source, n) => {
+      const low = `${setter}(at + ${n * size}, ${names.word(source)}, true);`;
+      return size === 8 ? `${low} ${setter}(at + ${n * size + 4}, ${names.word(source, 1)}, true);` : low;
+    });
+    return address.code(names) + stores.join(' ');
+  });
 }
 
 function fence(form: Form): Run {

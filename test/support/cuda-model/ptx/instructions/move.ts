@@ -1,21 +1,16 @@
 import type { Decoders, Form } from '../form.js';
-import { computeAlike, laneLoop, type Scalar } from '../lane-loop.js';
+import { computeAlike, eachLane, laneLoop, type Scalar } from '../lane-loop.js';
 import { WINDOWS } from '../memory.js';
 import type { Operand } from '../parse.js';
 import { type PtxType, REGISTER_TYPES, TYPE_BITS } from '../types.js';
-import { lowestLane, type Run, type Slot } from '../warp.js';
+import { lowestLane, type Names, type Run, type Slot } from '../warp.js';
 
-/** Copies bits, so that a NaN keeps its payload. */
-function choose(to: Slot, whenTrue: Slot, whenFalse: Slot, condition: Slot): Run {
-  const { words } = to;
-  return ({ i32 }, lanes) => {
-    for (let rest = lanes; rest; rest &= rest - 1) {
-      const lane = lowestLane(rest);
-      const from = (i32[condition.at + lane] ? whenTrue : whenFalse).at + lane * words;
-      i32[to.at + lane * words] = i32[from];
-      if (words === 2) i32[to.at + lane * 2 + 1] = i32[from + 1];
-    }
-  };
+/** Copies bits, so that a NaN keeps its payload. `from` gives the source's low or high word. */
+function copy(form: Form, to: Slot, from: (names: Names, half: 0 | 1) => string): Run {
+  const halves = ([0, 1] as const).slice(0, to.words);
+  return eachLane(form, (names) =>
+    halves.map((half) => `${names.word(to, half)} = ${from(names, half)};`).join(' '),
+  );
 }
 
 /** A variable's name stands for its address in its own space. */
@@ -34,7 +29,7 @@ function partType(form: Form, whole: PtxType, count: number): PtxType {
 function pack(form: Form, type: PtxType, to: Operand, parts: readonly Operand[]): Run {
   const part = partType(form, type, parts.length);
   const sources = parts.map((operand) => ({ slot: form.source(operand, part), type: part }));
-  return laneLoop('pack', { slot: form.target(to, type), type }, sources, (...values: number[]) => {
+  return laneLoop(form, { slot: form.target(to, type), type }, sources, (...values: number[]) => {
     const whole = values.reduceRight((high, low) => (high << BigInt(TYPE_BITS[part])) | BigInt(low), 0n);
     return type === 'b64' ? whole : Number(whole);
   });
@@ -61,18 +56,15 @@ function move(form: Form): Run {
   if (to.kind === 'vector') return unpack(form, type, to.items, from);
   if (from.kind === 'vector') return pack(form, type, to, from.items);
   const source = valueOrAddress(form, from, type);
-  return choose(form.target(to, type), source, source, source);
+  return copy(form, form.target(to, type), ({ word }, half) => word(source, half));
 }
 
 function select(form: Form): Run {
   const type = form.type(REGISTER_TYPES);
   const [to, a, b, condition] = form.operands(4);
-  return choose(
-    form.target(to, type),
-    form.source(a, type),
-    form.source(b, type),
-    form.source(condition, 'pred'),
-  );
+  const target = form.target(to, type);
+  const [yes, no, test] = [form.source(a, type), form.source(b, type), form.source(condition, 'pred')];
+  return copy(form, target, ({ word }, half) => `${word(test)} ? ${word(yes, half)} : ${word(no, half)}`);
 }
 
 /** Between generic addresses and those of one space. Global addresses are the same in both. */
@@ -83,12 +75,7 @@ function convertAddress(form: Form): Run {
   const offset = BigInt(space === 'global' ? 0 : sign * WINDOWS[space]);
   const [to, from] = form.operands(2);
   const source = { slot: valueOrAddress(form, from, type), type };
-  return laneLoop(
-    'cvta',
-    { slot: form.target(to, type), type },
-    [source],
-    (address: bigint) => address + offset,
-  );
+  return laneLoop(form, { slot: form.target(to, type), type }, [source], `a + ${offset}n`);
 }
 
 export const MOVE_DECODERS: Decoders = {

@@ -12,7 +12,7 @@ import type {
   Structure,
 } from '../approximate/structure.js';
 import { keeping, Partition, stretchOf } from '../ivf/partition.js';
-import { measureGaps, type Reach } from '../ivf/reach.js';
+import { emptyReach, measureGaps, measureUsualDistance, type Reach } from '../ivf/reach.js';
 import { eachResiduals } from '../ivf/residuals.js';
 import { damaged, restoreArray } from '../ivf/restore.js';
 import { codeStrideOf } from '../layout.js';
@@ -61,7 +61,7 @@ class IvfFlat implements Structure, CodedLists {
       .sort()
       .reverse();
     for (let n = 1; n < lists; n++) this.mostBlocks[n] += this.mostBlocks[n - 1];
-    this.reach = { penalties: allocator.allocate('f32', lists), gaps: new Float32Array(lists) };
+    this.reach = emptyReach(allocator.allocate('f32', lists), lists);
     // One buffer, so that one launch can always reach both.
     const both = allocator.allocate('i32', codedBytes(rows, space.stride) / 4);
     this.codes = both.slice(0, (rows * codeStrideOf(space.stride)) / 4);
@@ -130,7 +130,8 @@ export const ivfFlat: Algorithm = {
         ),
       );
       const args = { starts: partition.starts, terms, penalties: reach.penalties };
-      await source.device.commands().launch(kernels.findPenalties, args, partition.lists).submit({ signal });
+      const commands = source.device.commands().launch(kernels.findPenalties, args, partition.lists);
+      await measureUsualDistance(reach, commands, signal);
       if (source.measure === 'l2') await measureGaps(source, partition, reach, signal);
     });
   },
@@ -143,6 +144,7 @@ export const ivfFlat: Algorithm = {
         await restoreArray(reader, 'codes', codes);
         await restoreArray(reader, 'terms', terms, isTerm);
         await restoreArray(reader, 'penalties', reach.penalties, isTerm);
+        await measureUsualDistance(reach, space.device.commands());
         for await (const [piece, first] of reader.pieces('gaps', 'f32', partition.lists))
           reach.gaps.set(piece, first);
         if (!reach.gaps.every(isTerm)) throw damaged('a gap between its lists is out of range');

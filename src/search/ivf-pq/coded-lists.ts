@@ -6,7 +6,7 @@ import type { CommandList } from '../../runtime/command-list.js';
 import { pooledBytes } from '../../runtime/memory/slab.js';
 import type { Allocator } from '../../runtime/scratch.js';
 import type { Partition } from '../ivf/partition.js';
-import type { Reach } from '../ivf/reach.js';
+import { emptyReach, measureUsualDistance, type Reach } from '../ivf/reach.js';
 import { type CodeSpec, codeType, moveRows } from './codes.js';
 import { listPenalties, listsOfSlots, markFarLists, rowTerms } from './decoding.js';
 import { BLOCK_ROWS, type CodeShape, layoutFor, sizesOf } from './shape.js';
@@ -42,7 +42,7 @@ export class CodedLists {
     this.terms = allocator.allocate('f32', hasTerms ? roundUp(partition.rows, BLOCK_ROWS[layout]) : 0);
     this.isFar = allocator.allocate('i32', hasTerms && layout === 'bytes' ? partition.lists : 0);
     const penalties = allocator.allocate('f32', hasTerms ? partition.lists : 0);
-    this.reach = { penalties, gaps: new Float32Array(partition.lists) };
+    this.reach = emptyReach(penalties, partition.lists);
   }
 
   get bytes(): number {
@@ -107,7 +107,7 @@ export class CodedLists {
     if (this.isFar.length > 0) commands.launch(markFarLists(spec), arrays, partition.lists);
     const { penalties } = this.reach;
     if (penalties.length > 0) commands.launch(listPenalties(spec), { ...arrays, penalties }, partition.lists);
-    await commands.submit({ signal });
+    await measureUsualDistance(this.reach, commands, signal);
     const step = this.rowsAtOnce(DECODING_STEPS, spec.threads);
     for (let firstSlot = 0; spec.measure === 'l2' && firstSlot < partition.rows; firstSlot += step) {
       const count = Math.min(step, partition.rows - firstSlot);

@@ -16,16 +16,42 @@ import { recordSmallest } from './smallest.js';
  * A query with many lists about as near as its nearest needs more of them than one in the heart of a cluster. So
  * under `l2` a query probes the lists within a gap of its nearest. The gap for `nProbe` is that which takes in so
  * many lists, on average, for rows of the index. Recall then depends far less on where the queries come from.
+ * Where rows are much more spread out than usual, so are the lists, and the gap widens in proportion.
  */
 
 /** A query probes at most this many times fewer, or more, lists than `nProbe`. */
 const [FEWER, MORE] = [6, 4];
+
+/** A row's distance to its own list, with the penalty, as a multiple of the penalty's root. */
+const USUAL_DISTANCE = 1.5;
+/** Up to this many times that, a gap stays as it is: to widen them all costs a tenth more probes on GloVe. */
+const FAR = 1.4;
 
 export interface Reach {
   /** What each list adds to the squared distance of its centroid. */
   readonly penalties: PooledBuffer<'f32'>;
   /** At `nProbe - 1`, the gap for that. */
   readonly gaps: Float32Array;
+  /** From a query to its nearest list, where lists have the median penalty. */
+  usualDistance: number;
+}
+
+export const emptyReach = (penalties: PooledBuffer<'f32'>, lists: number): Reach => ({
+  penalties,
+  gaps: new Float32Array(lists),
+  usualDistance: Infinity,
+});
+
+/** Submits `commands`, which leave the penalties in place, and sets the usual distance from those. */
+export async function measureUsualDistance(
+  reach: Reach,
+  commands: CommandList,
+  signal?: AbortSignal,
+): Promise<void> {
+  const penalties = new Float32Array(reach.penalties.length);
+  await commands.read(reach.penalties, penalties).submit({ signal });
+  const sorted = penalties.filter((penalty) => penalty > 0).sort();
+  reach.usualDistance = USUAL_DISTANCE * Math.sqrt(sorted[sorted.length >> 1] ?? Infinity);
 }
 
 export const mostProbes = ({ lists, space }: Partition, nProbe: number): number =>
@@ -43,12 +69,13 @@ export const findGaps = specialise((threads: number) =>
         pitch: 'i32',
         penalties: input('f32'),
         gap: 'f32',
+        usualDistance: 'f32',
         least: 'i32',
         quotas: output('i32'),
       },
-      uses: { groupMin, groupScan },
+      uses: { groupMin, groupScan, FAR },
     },
-    (g, { scores, pitch, penalties, gap, least, quotas }, { groupMin, groupScan }) => {
+    (g, { scores, pitch, penalties, gap, usualDistance, least, quotas }, { groupMin, groupScan, FAR }) => {
       const start = g.group.x * pitch;
       let nearest = g.f32(Infinity);
       for (let list = g.thread.x; list < penalties.length; list += g.groupSize.x) {
@@ -56,9 +83,10 @@ export const findGaps = specialise((threads: number) =>
         if (score < nearest) nearest = score;
       }
       nearest = Math.sqrt(groupMin(nearest));
+      const shrinking = nearest > FAR * usualDistance ? usualDistance / nearest : 1;
       let within = 0;
       for (let list = g.thread.x; list < penalties.length; list += g.groupSize.x) {
-        const own = Math.max(0, Math.sqrt(scores[start + list] + penalties[list]) - nearest);
+        const own = Math.max(0, Math.sqrt(scores[start + list] + penalties[list]) - nearest) * shrinking;
         scores[start + list] = own;
         within += g.i32(own <= gap);
       }
@@ -70,7 +98,7 @@ export const findGaps = specialise((threads: number) =>
 
 function recordGaps(
   partition: Partition,
-  { penalties, gaps }: Reach,
+  { penalties, gaps, usualDistance }: Reach,
   commands: CommandList,
   scratch: Allocator,
   batch: Pick<QueryBatch, 'queries' | 'count' | 'effort'>,
@@ -82,7 +110,11 @@ function recordGaps(
   };
   const least = effort === partition.lists ? effort : Math.ceil(effort / FEWER);
   const threads = groupThreads(partition.space.device.capabilities);
-  commands.launch(findGaps(threads), { ...found, penalties, gap: gaps[effort - 1], least }, count);
+  commands.launch(
+    findGaps(threads),
+    { ...found, penalties, gap: gaps[effort - 1], usualDistance, least },
+    count,
+  );
   return found;
 }
 

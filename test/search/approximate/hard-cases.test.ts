@@ -45,6 +45,16 @@ describeOn('recall where the sample could mislead', NAMED_OR_CPU, (subject) => {
   }
 
   for (const algorithm of ALGORITHMS) {
+    it(`holds in a small part of the rows that is ten times as spread out: ${algorithm}`, async () => {
+      const widened = (values: Float32Array) => values.map((value) => 10 * value + 20);
+      const corpus = repeated(4, 8000);
+      corpus.set(widened(corpus.subarray(0, 600 * dimension)));
+      const some = widened(queries.subarray(0, 200 * dimension));
+      await using index = await open('euclidean', algorithm);
+      await index.add(corpus);
+      assertRecall(await index.search(some), { corpus, queries: some, dimension, metric: 'euclidean', k });
+    });
+
     it(`holds when a query's nearest rows are filtered out or removed: ${algorithm}`, async () => {
       const [corpus, metric] = [repeated(3, 8000), 'euclidean'] as const;
       await using index = await open(metric, algorithm);

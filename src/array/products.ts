@@ -1,6 +1,6 @@
 import { type DType, type FloatDType, isFloat } from '../core/dtypes.js';
 import { invalidArgument } from '../core/errors.js';
-import { type Matrices, matrixProduct } from '../primitives/matrix-product/index.js';
+import { type Matrices, matrixProduct, suitsPanels } from '../primitives/matrix-product/index.js';
 import { deliver, type OutOptions, outOf } from './apply.js';
 import { constantArray } from './creation.js';
 import {
@@ -102,13 +102,18 @@ function asReduction({ a, b, left, right, stack, shape, dtype }: Factors): NdArr
   return sums.dtype === dtype ? sums : lazyArray(schedule, copyOf(sums.view(), dtype));
 }
 
+/** A factor of one matrix serves the whole stack. */
+function matricesOf({ shape }: Layout, stack: Shape): Matrices['shape'] {
+  const [rows, columns] = shape.slice(-2);
+  return [sizeOf(shape) === rows * columns ? 1 : sizeOf(stack), rows, columns];
+}
+
 /** Calls `use` with the factor in a buffer, on three axes. */
 function withMatrices<T>(x: NdArray, layout: Layout, stack: Shape, use: (stored: View) => T): T {
-  const matrix = layout.shape.slice(-2);
-  const isShared = sizeOf(layout.shape) === sizeOf(matrix);
-  const flat = packed([isShared ? 1 : sizeOf(stack), ...matrix]);
+  const [count, ...matrix] = matricesOf(layout, stack);
+  const flat = packed([count, ...matrix]);
   return withStored(
-    { contents: x.storage.contents, layout: isShared ? layout : stretched(layout, [...stack, ...matrix]) },
+    { contents: x.storage.contents, layout: count === 1 ? layout : stretched(layout, [...stack, ...matrix]) },
     (stored) => use({ contents: stored.contents, layout: compose(stored.layout, flat) as Layout }),
     (view) => compose(view.layout, flat) !== undefined,
   );
@@ -137,10 +142,14 @@ function onTiles({ a, b, left, right, stack, shape, dtype }: Factors): NdArray {
 }
 
 function multiplied(factors: Factors): NdArray {
-  const { a, b, left, right, shape, dtype } = factors;
+  const { a, b, left, right, stack, shape, dtype } = factors;
   if (a.size === 0 || b.size === 0) return constantArray(a.schedule, shape, dtype, 0);
-  const isThin = [left, right].some((layout) => layout.shape[layout.shape.length - 2] < MIN_TILED_SIDE);
-  return isThin || !isFloat(dtype) ? asReduction(factors) : onTiles(factors);
+  const shapes = [matricesOf(left, stack), matricesOf(right, stack)] as const;
+  const suitsTiles =
+    isFloat(dtype) &&
+    shapes.every(([, side]) => side >= MIN_TILED_SIDE) &&
+    suitsPanels(a.schedule.device.capabilities, dtype, shapes);
+  return suitsTiles ? onTiles(factors) : asReduction(factors);
 }
 
 const product = (caller: string): Product =>

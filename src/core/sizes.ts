@@ -19,3 +19,6 @@ export function formatBytes(bytes: number): string {
   if (bytes >= MIB) return `${(bytes / MIB).toFixed(1)} MiB`;
   return `${formatCount(bytes)} bytes`;
 }
+
+/** The most elements in a buffer, as kernels index with an i32. */
+export const MAX_LENGTH = 2 ** 31 - 1;

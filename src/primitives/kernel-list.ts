@@ -19,6 +19,9 @@ function matrixProductKernels(capabilities: Capabilities): Kernel[] {
       const factor: Matrices = { buffer, offset: 0, shape: [1, side, side], strides: [0, side, 1] };
       matrixProduct(recording, factor, factor, buffer);
     }
+    const buffer = recording.scratch.allocate('f16', 64);
+    const long: Matrices = { buffer, offset: 0, shape: [1, 8, 2 ** 16], strides: [0, 0, 0] };
+    matrixProduct(recording, long, long, buffer);
   });
 }
 

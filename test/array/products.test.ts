@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import * as np from '../../src/array/index.js';
+import { cudaCapabilities } from '../../src/backends/cuda/capabilities.js';
+import { suitsPanels } from '../../src/primitives/matrix-product/index.js';
 import { inFull } from '../support/breadth.js';
-import { CUDA_MODELS, describeOn, EACH_BACKEND } from '../support/devices.js';
+import { CUDA_MODELS, describeOn, EACH_BACKEND, openWith } from '../support/devices.js';
 import { createRandom } from '../support/random.js';
 import { at, casesOn, indexesOf, modelOf, sizeOf, transposed } from './model.js';
 
@@ -55,6 +57,55 @@ describeOn(
         check(subject.device, STACKED, dtype, dtype === 'f16'));
   },
 );
+
+describeOn('products with a long inner axis', EACH_BACKEND, (subject) => {
+  for (const dtype of casesOn(
+    subject.name,
+    ['f64', 'f32', 'f16'],
+    subject.name === 'vulkan' ? ['f16', 'f64'] : ['f16'],
+  ))
+    it(`add the runs of each matrix in ${dtype}`, () =>
+      check(
+        subject.device,
+        [
+          [2, 8, 4101],
+          [4101, 9],
+          [2, 8, 9],
+        ],
+        dtype,
+      ));
+});
+
+describeOn('products on the tiles of a GPU', ['cpu as a gpu'], (subject) => {
+  it('do not drift over many terms', async () => {
+    const terms = 200_000;
+    const x = np.full(subject.device, [terms, 8], 0.1, { dtype: 'f32' });
+    const sums = await np.matmul(np.transpose(x), x).read();
+    assert.ok(sums.every((sum) => Math.abs(sum / (terms * Math.fround(0.1) ** 2) - 1) < 5e-5));
+  });
+
+  it('give way to a fused sum where the padded factors would not fit', async () => {
+    await using device = await openWith('cpu', { schedule: 'lanes', maxAllocationBytes: 2 ** 20 });
+    await check(
+      device,
+      [
+        [600, 8, 2],
+        [600, 2, 8],
+        [600, 8, 8],
+      ],
+      'f32',
+    );
+  });
+});
+
+it('panels suit a product unless they are large and mostly padding, or too long for a buffer', () => {
+  const card = { ...cudaCapabilities(90), maxAllocationBytes: 2 ** 36 };
+  const suits = (...shape: [number, number, number]) => suitsPanels(card, 'f32', [shape, shape]);
+  assert.deepEqual(
+    [suits(1000, 8, 8), suits(2 ** 20, 8, 8), suits(1, 64, 2 ** 24), suits(1, 63, 2 ** 25)],
+    [true, false, true, false],
+  );
+});
 
 describeOn('products of large blocks', ['cuda model'], (subject) => {
   it('take the large tile once each multiprocessor has one', async () => {

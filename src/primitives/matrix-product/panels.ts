@@ -1,5 +1,5 @@
 import type { DType } from '../../core/dtypes.js';
-import { ceilDiv } from '../../core/sizes.js';
+import { ceilDiv, roundUp } from '../../core/sizes.js';
 import { input, output } from '../../lang/args.js';
 import { kernel } from '../../lang/kernel.js';
 import type { PooledBuffer } from '../../runtime/buffer.js';
@@ -48,8 +48,9 @@ const pack = specialise(
         const { source, panels, rows, columns, rowStride, columnStride, panelLength } = args;
         const from = args.offset + g.group.z * args.matrixStride;
         const to = (g.group.z * g.groupCount.y + g.group.y) * panelLength;
-        const end = Math.min((g.group.x + 1) * GROUP_ELEMENTS, panelLength);
-        for (let at = g.group.x * GROUP_ELEMENTS + g.thread.x; at < end; at += g.groupSize.x) {
+        const first = g.group.x * GROUP_ELEMENTS;
+        for (let n = g.thread.x; n < Math.min(GROUP_ELEMENTS, panelLength - first); n += g.groupSize.x) {
+          const at = first + n;
           const line = Math.trunc(g.u32(at) / depth);
           const row = g.group.y * side + g.i32(line % side);
           const column = g.i32(Math.trunc(line / side)) * depth + (at & (depth - 1));
@@ -60,6 +61,12 @@ const pack = specialise(
     ),
 );
 
+/** The elements that the panels of some matrices take. */
+export const packedLength = (
+  [count, rows, columns]: Matrices['shape'],
+  { side, depth }: PanelShape,
+): number => count * roundUp(rows, side) * roundUp(columns, depth);
+
 /** Copies matrices into the order in which a product reads them, so that it needs no strides and no edge cases. */
 export function packPanels(
   { capabilities, commands, scratch }: Recording,
@@ -69,9 +76,9 @@ export function packPanels(
   const { buffer, offset } = matrices;
   const [count, rows, columns] = matrices.shape;
   const [matrixStride, rowStride, columnStride] = matrices.strides;
-  const panelLength = shape.side * ceilDiv(columns, shape.depth) * shape.depth;
+  const panelLength = shape.side * roundUp(columns, shape.depth);
   const grid = [ceilDiv(panelLength, GROUP_ELEMENTS), ceilDiv(rows, shape.side), count];
-  const panels = scratch.allocate(shape.dtype as 'f32', panelLength * grid[1] * count);
+  const panels = scratch.allocate(shape.dtype as 'f32', packedLength(matrices.shape, shape));
   const source = buffer as PooledBuffer<'f32'>;
   commands.launch(
     pack({ ...shape, from: buffer.dtype, threads: groupThreads(capabilities) }),

@@ -3,7 +3,7 @@ import type { Backend } from '../../core/backend.js';
 import { bytesOf, DTYPES, type DType, isDType } from '../../core/dtypes.js';
 import { invalidArgument, LanewiseError, throwIfCancelled } from '../../core/errors.js';
 import { parseOptions, show, wholeNumber } from '../../core/options.js';
-import { formatCount } from '../../core/sizes.js';
+import { formatCount, MAX_LENGTH } from '../../core/sizes.js';
 import { type Lease, PooledBuffer } from '../buffer.js';
 import { type CancelOptions, cancelOptions } from '../streams/cancellation.js';
 import { Job } from '../streams/job.js';
@@ -13,8 +13,6 @@ import { type LeakReport, LiveBuffers } from './leaks.js';
 import { DEFAULT_PINNED_BYTES, type PinnedArray, PinnedPool, type PinnedStats } from './pinned.js';
 import { defaultPoolBytes, type MemoryUsage, Pool, type PoolStats, type Reservation } from './pool.js';
 import { type UnifiedBuffer, UnifiedMemory, type UnifiedStats } from './unified.js';
-
-const MAX_LENGTH = 2 ** 31 - 1;
 
 export interface MemoryOptions {
   /** The most memory that buffers may hold: 80% of the device's by default. */

@@ -2,12 +2,10 @@ import type { BufferSlot, Signature } from '../../../compiler/frontend/signature
 import { byteView, HOST_ARRAYS, overlap, type TypedArray } from '../../../core/dtypes.js';
 import { invalidArgument } from '../../../core/errors.js';
 import { show } from '../../../core/options.js';
-import { formatCount } from '../../../core/sizes.js';
+import { formatCount, MAX_LENGTH } from '../../../core/sizes.js';
 import type { Kernel } from '../../../lang/kernel.js';
 import { isHostArray } from '../../buffer.js';
 import type { Use } from './footprint.js';
-
-const MAX_LENGTH = 2 ** 31 - 1;
 
 /** A host array, with every argument that it is passed as. */
 export interface Operand {

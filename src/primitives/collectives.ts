@@ -56,7 +56,7 @@ export function runHolding(
 ): number {
   let [low, high] = [0, count];
   while (high - low > 1) {
-    const middle = (low + high) >> 1;
+    const middle = low + ((high - low) >> 1);
     if (starts[first + middle] <= place) low = middle;
     else high = middle;
   }

@@ -17,6 +17,8 @@ const SPARE_BYTES = 256;
 
 export interface GroupShape {
   readonly threads: number;
+  /** The most edges that a step follows. It decides the answer, which the other numbers do not. */
+  readonly stepEdges: number;
   /** The longest list. */
   readonly capacity: number;
   /** Of the visited table, which has to hold the list and two steps at three quarters full. */
@@ -30,9 +32,9 @@ const BATCH_SHAPES: readonly GroupShape[] = [
   { threads: GROUP_THREADS, capacity: 512, slots: 2048 },
   { threads: GROUP_THREADS, capacity: 1024, slots: 4096 },
   { threads: 2 * GROUP_THREADS, capacity: MAX_EFFORT / 2, slots: 4096 },
-];
-/** With most of the GPU idle, a larger group expands more nodes a step, and so waits for memory less often. */
-const LONE_SHAPE: GroupShape = { threads: 512, capacity: 512, slots: 4096 };
+].map((shape) => ({ ...shape, stepEdges: shape.threads }));
+/** With most of the GPU idle, a larger group scores a step's nodes all at once. Its steps are those of a batch. */
+const LONE_SHAPE: GroupShape = { threads: 512, stepEdges: GROUP_THREADS, capacity: 512, slots: 4096 };
 
 const fits =
   ({ maxThreads, maxSharedBytes }: Capabilities) =>
@@ -54,7 +56,7 @@ export function groupShapeFor(capabilities: Capabilities, effort: number, querie
  * node, so the order in which threads arrive changes nothing.
  */
 export const walkInLanes = specialise(
-  ({ stride, threads, capacity, slots }: GroupShape & { stride: number }) =>
+  ({ stride, threads, stepEdges, capacity, slots }: GroupShape & { stride: number }) =>
     kernel(
       {
         name: 'walkInLanes',
@@ -62,6 +64,7 @@ export const walkInLanes = specialise(
         checked: false,
         args: WALK_ARGS,
         uses: {
+          stepEdges,
           capacity,
           slots,
           codeWords: codeWordsOf(stride),
@@ -159,7 +162,10 @@ export const walkInLanes = specialise(
           if (thread < open.length) open[thread] = 0;
         };
 
-        const parents = Math.min(Math.floor(threads / degree), Math.ceil(effort * uses.PARENTS_PER_ENTRY));
+        const parents = Math.min(
+          Math.floor(uses.stepEdges / degree),
+          Math.ceil(effort * uses.PARENTS_PER_ENTRY),
+        );
         const parent = Math.floor(thread / degree);
         const samples = ranges * samplesPerProbe;
         if (thread === 0) freshCount[0] = 0;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { createIndex } from '../../../src/index.js';
-import { describeOn, NAMED_OR_CPU } from '../../support/devices.js';
+import { describeOn, NAMED_OR_CPU, openWith } from '../../support/devices.js';
 import { createRandom } from '../../support/random.js';
 import { rowOf } from '../../support/search-oracle.js';
 import { ALGORITHMS, assertRecall, assertSound, filterOf, kthDistances, range } from './fixtures.js';
@@ -75,5 +75,25 @@ describeOn('recall where the sample could mislead', NAMED_OR_CPU, (subject) => {
       assert.deepEqual(await index.search(some), hits);
       assert.deepEqual((await index.search(rowOf(some, dimension, 0), { k: 3 })).ids, hits.ids.slice(0, 3));
     });
+  }
+});
+
+it('a graph on a GPU gives a query the same answer alone as in a batch that fills the device', async () => {
+  await using device = await openWith('cpu', { schedule: 'lanes', computeUnits: 32 });
+  const random = createRandom(5);
+  const normal = (rows: number) => Float32Array.from({ length: rows * 64 }, random.normal);
+  await using index = await createIndex({
+    device,
+    dimension: 64,
+    algorithm: 'cagra',
+    graphDegree: 64,
+    iterations: 1,
+  });
+  await index.add(normal(3000));
+  const [queries, options] = [normal(200), { efSearch: 32 }];
+  const { ids } = await index.search(queries, options);
+  for (const query of range(200)) {
+    const alone = await index.search(rowOf(queries, 64, query), options);
+    assert.deepEqual(alone.ids, ids.slice(query * k, (query + 1) * k));
   }
 });

@@ -6,7 +6,7 @@ import { defaultPoolBytes } from '../runtime/memory/pool.js';
 import { pooledBytes } from '../runtime/memory/slab.js';
 import { algorithmNamed } from './approximate/algorithms.js';
 import { calibrationBytes } from './approximate/sample.js';
-import { MIN_STRUCTURE_ROWS } from './approximate/structure.js';
+import { largestBufferWithin, MIN_STRUCTURE_ROWS } from './approximate/structure.js';
 import { type BuildOptions, buildFields, checkSettings } from './index-options.js';
 import { layoutOf, storeBytes } from './layout.js';
 import { dimensionField } from './options.js';
@@ -67,5 +67,5 @@ export function canFit(info: DeviceInfo, rows: number, dimension: number, option
   parseOptions(memoryOfDevice, { info }, 'canFit');
   const room = Math.min(poolBytes ?? defaultPoolBytes(info), info.freeMemoryBytes);
   const { needed, largestBuffer } = bytesFor('canFit', rows, dimension, parsed);
-  return needed <= room && largestBuffer <= (info.maxBufferBytes ?? Infinity);
+  return needed <= room && largestBuffer <= largestBufferWithin(info.maxBufferBytes);
 }

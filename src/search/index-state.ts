@@ -13,7 +13,7 @@ import {
 } from './approximate/choice.js';
 import { type Recall, recallOf, tuningFor } from './approximate/effort.js';
 import type { InTurn } from './approximate/sample.js';
-import { type BuildControl, MIN_STRUCTURE_ROWS } from './approximate/structure.js';
+import { type BuildControl, largestBufferWithin, MIN_STRUCTURE_ROWS } from './approximate/structure.js';
 import type { IndexSettings } from './index-options.js';
 import { layoutOf } from './layout.js';
 import type { LiveRows } from './live-rows.js';
@@ -248,7 +248,7 @@ export abstract class IndexState extends OrderedIndex {
     const lack =
       building > room
         ? `${formatBytes(building)}, but the pool has ${formatBytes(room)} left`
-        : `a buffer of ${formatBytes(largestBuffer)}, but the device allows ${formatBytes(device.maxAllocationBytes)}`;
+        : `a buffer of ${formatBytes(largestBuffer)}, but the device allows ${formatBytes(largestBufferWithin(device.maxAllocationBytes))}`;
     throw new LanewiseError(
       'OUT_OF_MEMORY',
       `Building ${name} on ${formatCount(rows)} rows needs ${lack}. The index is as it was.`,

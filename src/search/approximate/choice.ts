@@ -1,6 +1,6 @@
 import type { Capabilities } from '../../core/capabilities.js';
 import { type ApproximateName, algorithmNamed } from './algorithms.js';
-import type { BuildSettings } from './structure.js';
+import { type BuildSettings, largestBufferWithin } from './structure.js';
 
 /** Below either of these, an exact search takes a few milliseconds at most, and a build would not repay itself. */
 const MIN_ROWS = { tasks: 200_000, lanes: 1_000_000 };
@@ -24,7 +24,7 @@ export function buildFits(
   { rows, dimension, settings, room, device }: Circumstances,
 ): boolean {
   const { building, largestBuffer } = algorithmNamed(name).footprint(rows, dimension, settings);
-  return building <= room && largestBuffer <= device.maxAllocationBytes;
+  return building <= room && largestBuffer <= largestBufferWithin(device.maxAllocationBytes);
 }
 
 export const isWorthApproximating = (

@@ -1,4 +1,5 @@
 import type { DType, HostArrays } from '../../core/dtypes.js';
+import { MAX_LENGTH } from '../../core/sizes.js';
 import type { PooledBuffer } from '../../runtime/buffer.js';
 import type { CommandList } from '../../runtime/command-list.js';
 import type { DeviceRuntime } from '../../runtime/device.js';
@@ -136,5 +137,8 @@ export interface Footprint {
   /** Its largest single buffer, at any time. */
   readonly largestBuffer: number;
 }
+
+/** The most that `largestBuffer` may be, on a device with this limit. A structure's buffers hold 32-bit words. */
+export const largestBufferWithin = (maxBytes = Infinity): number => Math.min(maxBytes, 4 * MAX_LENGTH);
 
 export type FootprintOf = (rows: number, dimension: number, settings: BuildSettings) => Footprint;

@@ -159,6 +159,9 @@ describeOn('builds', ['cpu'], (subject) => {
     assert.ok((info.maxBufferBytes as number) <= capabilities.maxAllocationBytes);
     const fits = (count: number, algorithm: 'flat' | 'ivf-flat') => canFit(vast, count, 768, { algorithm });
     assert.deepEqual([fits(1e6, 'ivf-flat'), fits(1e7, 'ivf-flat'), fits(1e7, 'flat')], [true, false, true]);
+    const card = { ...vast, maxBufferBytes: undefined };
+    const fitsCard = (count: number) => canFit(card, count, 128, { algorithm: 'cagra' });
+    assert.deepEqual([16e6, 17e6].map(fitsCard), [true, false]);
     await using device = await openWith('cpu', { maxAllocationBytes: 40_000 });
     await using index = await createIndex({ device, dimension, algorithm: 'ivf-flat' });
     await index.add(corpus);
@@ -192,6 +195,8 @@ it('auto chooses by size, dimension, memory and device', () => {
     [1_000_000, 128, 'lanes', Infinity, 'flat'],
     [2_000_000, 128, 'lanes', Infinity, 'cagra'],
     [2_000_000, 768, 'lanes', Infinity, 'ivf-flat'],
+    [17_000_000, 128, 'lanes', Infinity, 'ivf-flat'],
+    [12_000_000, 768, 'lanes', Infinity, 'ivf-pq'],
     [2_000_000, 768, 'lanes', 1024 * MIB, 'ivf-pq'],
     [2_000_000, 768, 'lanes', MIB, 'flat'],
   ] as const) {

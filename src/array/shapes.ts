@@ -1,11 +1,9 @@
 import { invalidArgument, LanewiseError } from '../core/errors.js';
 import { show } from '../core/options.js';
-import { formatCount } from '../core/sizes.js';
+import { formatCount, MAX_LENGTH } from '../core/sizes.js';
 import { axesOf, type Shape, sizeOf } from './layout.js';
 
 export const MAX_AXES = 32;
-/** Kernels index with 32 bits. */
-export const MAX_ELEMENTS = 2 ** 31 - 1;
 
 export const formatShape = (shape: Shape): string => `[${shape.join(', ')}]`;
 
@@ -13,10 +11,10 @@ export function requireIndexable(caller: string, shape: Shape): Shape {
   if (shape.length > MAX_AXES)
     throw invalidArgument(`${caller}: an array has at most ${MAX_AXES} axes, not ${shape.length}.`);
   // An empty array's other axes still become strides.
-  if (sizeOf(shape.map((extent) => extent || 1)) <= MAX_ELEMENTS) return shape;
+  if (sizeOf(shape.map((extent) => extent || 1)) <= MAX_LENGTH) return shape;
   throw new LanewiseError(
     'OUT_OF_MEMORY',
-    `${caller}: the shape ${formatShape(shape)} is beyond the ${formatCount(MAX_ELEMENTS)} elements that an array can index. Work on it in parts.`,
+    `${caller}: the shape ${formatShape(shape)} is beyond the ${formatCount(MAX_LENGTH)} elements that an array can index. Work on it in parts.`,
   );
 }
 

@@ -1,5 +1,5 @@
 import { LanewiseError } from '../../core/errors.js';
-import { formatBytes, formatCount } from '../../core/sizes.js';
+import { formatBytes, formatCount, MAX_LENGTH } from '../../core/sizes.js';
 import { compact } from '../../primitives/compact.js';
 import { gather } from '../../primitives/gather.js';
 import type { Recording } from '../../primitives/recording.js';
@@ -27,14 +27,13 @@ interface Outcome {
   readonly alone?: PooledBuffer<'i32'>;
 }
 
-const MOST_ELEMENTS = 2 ** 31 - 1;
 const MOST_BUILT_ROWS = 2 ** 30 - 1;
 const ROW_NUMBER_BYTES = 4;
 
 const tooLarge = (message: string): LanewiseError => new LanewiseError('OUT_OF_MEMORY', message);
 
 function requireIndexable(left: DeviceTable, right: DeviceTable): void {
-  const mostRows = Math.floor(MOST_ELEMENTS / widthOf(left));
+  const mostRows = Math.floor(MAX_LENGTH / widthOf(left));
   const mostBuilt = Math.min(mostRows, MOST_BUILT_ROWS);
   if (Math.max(left.rows, right.rows) <= mostRows && Math.min(left.rows, right.rows) <= mostBuilt) return;
   throw tooLarge(
@@ -45,10 +44,10 @@ function requireIndexable(left: DeviceTable, right: DeviceTable): void {
 
 function requireRoom(rows: bigint, bytesPerRow: number, room: number): void {
   const bytes = Number(rows) * bytesPerRow;
-  if (rows <= MOST_ELEMENTS && bytes <= room) return;
+  if (rows <= MAX_LENGTH && bytes <= room) return;
   const lack =
-    rows > MOST_ELEMENTS
-      ? `but a table holds at most ${formatCount(MOST_ELEMENTS)}. Filter`
+    rows > MAX_LENGTH
+      ? `but a table holds at most ${formatCount(MAX_LENGTH)}. Filter`
       : `which need ${formatBytes(bytes)}, but the pool has ${formatBytes(room)} left. Raise poolBytes, filter`;
   throw tooLarge(`The join gives ${formatCount(rows)} rows, ${lack} the tables first, or join on more keys.`);
 }
